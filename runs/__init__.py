@@ -1,0 +1,1 @@
+"""Storing, running and watching runs."""

@@ -1,0 +1,1 @@
+"""The runtime: plain asyncio, no Django. `run.Run` is the way in."""

@@ -1,0 +1,38 @@
+"""What a run tells the outside: stored events, and drafts of text that are only streamed."""
+
+from typing import NamedTuple
+
+from runs.kernel.text import encode
+
+ENVELOPE_BYTES = 256  # All of an encoded event but its payload. Ids are short and plain ASCII.
+ROUTINE = frozenset({"model_call", "model_result", "tool_call", "tool_result", "evaluation"})
+
+
+class Event(NamedTuple):
+    seq: int
+    ts: float
+    run_id: str
+    agent_id: str
+    kind: str
+    payload: str  # JSON, encoded once and passed on as it is.
+
+    def json(self) -> str:
+        return (
+            f'{{"seq":{self.seq},"ts":{self.ts},"run_id":"{self.run_id}","agent_id":"{self.agent_id}",'
+            f'"kind":"{self.kind}","payload":{self.payload}}}'
+        )
+
+
+class Draft(NamedTuple):
+    """A piece of the reply that the attempt numbered `attempt` is writing."""
+
+    run_id: str
+    agent_id: str
+    attempt: int
+    text: str
+
+    def json(self) -> str:
+        payload = {"text": self.text, "attempt": self.attempt}
+        return encode(
+            {"run_id": self.run_id, "agent_id": self.agent_id, "kind": "text_delta", "payload": payload}
+        ).decode()

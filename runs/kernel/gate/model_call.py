@@ -1,0 +1,191 @@
+"""One model call: its deadline and retries, and for each attempt reserve, commit, send, settle."""
+
+import asyncio
+import itertools
+import random
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from runs.kernel import ledger
+from runs.kernel.errors import Refusal, Stop
+from runs.kernel.events import Draft
+from runs.kernel.gate.core import Gate
+from runs.kernel.gate.prompt_bound import PromptBound
+from runs.kernel.host import Model
+from runs.kernel.limits.meters import Meters
+from runs.kernel.messages import Message, Reply, Request, ToolSchema
+from runs.kernel.providers import connect
+from runs.kernel.providers.base import ModelError, Provider
+from runs.kernel.text import Json
+
+MAX_RETRIES = 2
+MAX_ADJUSTMENTS = 4
+BACKOFF_SECONDS = 0.25
+BYTES_PER_TOKEN = 4  # For estimates only, never for a reservation.
+_TIMEOUT = "llm_request_timeout_ms"
+
+
+async def open_model(gate: Gate, alias: str | None) -> tuple[str, Model, Provider]:
+    """Preflight: the model's credential is resolved once in a run."""
+    run = gate.run
+    try:
+        alias, model = run.terms.model(alias)
+    except Refusal as refusal:
+        raise Stop("error", refusal.code, refusal.message) from None
+    if alias not in run.providers:
+        async with gate.clock("local_preflight_timeout_ms"):
+            key = await run.terms.keyring.secret(model.credential) if model.credential else None
+        run.providers[alias] = connect(model, key, run.terms.host.credentials.get(model.credential or ""))
+    return alias, model, run.providers[alias]
+
+
+def output_cap(gate: Gate, model: Model) -> int:
+    cap = gate.limit("llm_request_output_tokens")
+    return min(cap, model.params.max_tokens or cap)
+
+
+@dataclass
+class ModelCall:
+    gate: Gate
+    alias: str | None
+    messages: Sequence[Message]
+    tools: Sequence[ToolSchema] = ()
+    force: str | None = None
+    step: int | None = None
+    bound: PromptBound = field(default_factory=PromptBound)
+    may_show: Callable[[], bool] = lambda: True  # Whether the reply's text may be seen, as a draft or in an event.
+    streams: bool = True
+    validate: Callable[[Reply], None] | None = None  # Inside the deadline. It raises `ModelError` to reject a reply.
+
+    async def send(self) -> Reply:
+        """The reply, or `Stop`."""
+        self.gate.admit("workflow", "llm_request")
+        self.alias, self._model, self._provider = await open_model(self.gate, self.alias)
+        self._request = Request(self.messages, output_cap(self.gate, self._model), self.tools, self.force)
+        tariff = self._model.reservation_tariff
+        self._prices = ledger.prices_of(tariff) if tariff else None
+        async with self.gate.slot(), self._clock_owner().clock(_TIMEOUT) as deadline:
+            return await self._with_retries(deadline.when() or 0)
+
+    def _clock_owner(self) -> Gate:
+        """A model other than the bundle's own may have a lower ceiling than the one that was resolved."""
+        ceiling = self._model.ceilings.request_timeout_ms
+        if ceiling >= self.gate.limit(_TIMEOUT):
+            return self.gate
+        return Gate(self.gate.run, self.gate.agent_id, Meters({_TIMEOUT: ceiling}, self.gate.meters))
+
+    async def _with_retries(self, deadline: float) -> Reply:
+        retries, adjustments = itertools.count(), itertools.count()
+        while True:
+            try:
+                return await self._attempt()
+            except ModelError as error:
+                pause = None
+                if error.adjusted and next(adjustments) < MAX_ADJUSTMENTS:
+                    pause = 0.0
+                elif error.passing and (retry := next(retries)) < MAX_RETRIES:
+                    backoff = BACKOFF_SECONDS * 3**retry * random.uniform(0.75, 1.25)
+                    pause = backoff if error.retry_after is None else error.retry_after
+                if pause is not None and asyncio.get_running_loop().time() + pause >= deadline:
+                    pause = None
+                self._record_error(error, will_retry=pause is not None)
+                if pause is None:
+                    raise Stop("error", error.code, error.message, error.hint) from None
+                await asyncio.sleep(pause)
+
+    async def _attempt(self) -> Reply:
+        body = self._provider.encode(self._request)
+        self.gate.check("capability_argument_bytes", len(body))
+        held = self._receipt = self._reserve(len(body))
+        settled = ledger.free(held)
+        try:
+            await self._commit(held)
+            settled, self._sent_at = ledger.unmeasured(held), time.monotonic()
+            reply = await self._provider.send(body, self)
+            settled = self._price(held, reply, len(body))
+        except ModelError as error:
+            if error.usage:
+                settled = ledger.measured(held, self._prices, error.usage)
+            elif error.never_ran:
+                settled = ledger.free(held)
+            raise
+        finally:
+            self._settle(settled)
+        return self._accept(reply)
+
+    def _reserve(self, body_bytes: int) -> ledger.Receipt:
+        gate, prompt = self.gate, self.bound.of(self._request, body_bytes)
+        gate.ensure_running()
+        try:
+            return gate.run.ledger.reserve(
+                gate.meters, gate.agent_id, self.alias or "", self._prices, prompt, self._request.max_tokens
+            )
+        except ledger.Overdrawn as overdrawn:
+            raise gate.breach(overdrawn.limit, overdrawn.scope, message=str(overdrawn)) from None
+
+    async def _commit(self, held: ledger.Receipt) -> None:
+        run = self.gate.run
+        try:
+            await run.recorder.draw(held)
+            run.recorder.receipt(held)
+            reserved = {"tokens": held.reserved_tokens, "microusd": held.reserved_microusd}
+            about = {"reserved": reserved, "max_tokens": self._request.max_tokens, "forced_tool": self.force}
+            self.gate.record("model_call", self._about() | about)
+            await run.recorder.commit()
+        except Stop as stop:
+            self.gate.end_run(stop)
+        self.gate.ensure_running()
+
+    def _price(self, held: ledger.Receipt, reply: Reply, body_bytes: int) -> ledger.Receipt:
+        self.bound.learn(self._request, reply.usage)
+        if reply.usage:
+            return ledger.measured(held, self._prices, reply.usage)
+        return ledger.unmeasured(held, -(-body_bytes // BYTES_PER_TOKEN), -(-reply.message().size // BYTES_PER_TOKEN))
+
+    def _settle(self, settled: ledger.Receipt) -> None:
+        self._receipt = settled
+        self.gate.run.ledger.settle(self.gate.meters, settled)
+        self.gate.run.recorder.receipt(settled)
+        self.gate.tokens += settled.prompt_tokens + settled.completion_tokens
+        self.gate.meters.note("llm_request_output_tokens", settled.completion_tokens)
+
+    def _accept(self, reply: Reply) -> Reply:
+        reply.text = self.gate.run.terms.keyring.scrub(reply.text)
+        self.gate.check("capability_result_bytes", reply.message().size)
+        if self.validate:
+            self.validate(reply)
+        about = {
+            "text": reply.text if self.may_show() else "",
+            "calls": [c.name for c in reply.calls],
+            "cut": reply.cut,
+        }
+        self.gate.record("model_result", self._outcome() | about)
+        return reply
+
+    def _record_error(self, error: ModelError, *, will_retry: bool) -> None:
+        about = {"code": error.code, "message": error.message, "hint": error.hint, "status": error.status}
+        self.gate.record("model_error", self._outcome() | about | {"will_retry": will_retry})
+
+    def _about(self) -> Json:
+        return {"step": self.step, "attempt": self._receipt.attempt, "model": self.alias}
+
+    def _outcome(self) -> Json:
+        receipt = self._receipt
+        return self._about() | {
+            "prompt_tokens": receipt.prompt_tokens,
+            "completion_tokens": receipt.completion_tokens,
+            "estimated": receipt.basis == "upper_bound",
+            "latency_ms": round((time.monotonic() - self._sent_at) * 1000),
+            "receipt": receipt.payload(),
+        }
+
+    # The provider's listener.
+
+    def text(self, piece: str) -> None:
+        if self.streams and self.may_show():
+            run = self.gate.run
+            run.recorder.draft(Draft(run.spec.run_id, self.gate.agent_id, self._receipt.attempt, piece))
+
+    def hold(self, size: int) -> None:
+        self.gate.hold(size, fatal=True)

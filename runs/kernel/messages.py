@@ -1,0 +1,73 @@
+"""A conversation, a request and a reply, in no provider's dialect."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from runs.kernel.text import Json, byte_size, encode
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str  # JSON text as the model wrote it, which may not parse.
+    opaque: Json | None = None  # A provider's own fields, returned to it unchanged.
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: Literal["system", "user", "assistant", "tool"]
+    text: str
+    calls: tuple[ToolCall, ...] = ()
+    call_id: str | None = None  # With `tool`: the call that this answers, and that call's tool.
+    tool: str | None = None
+    opaque: Json | None = None
+
+    @property
+    def size(self) -> int:
+        """Bytes of content."""
+        size = byte_size(self.text) + len(self.call_id or "") + (len(encode(self.opaque)) if self.opaque else 0)
+        return size + (len(encode(self.calls)) if self.calls else 0)
+
+    @classmethod
+    def from_json(cls, stored: Json) -> "Message":
+        return cls(**stored | {"calls": tuple(ToolCall(**call) for call in stored["calls"])})
+
+
+@dataclass(frozen=True, eq=False)
+class ToolSchema:
+    name: str
+    description: str
+    parameters: Json
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    messages: Sequence[Message]
+    max_tokens: int
+    tools: Sequence[ToolSchema] = ()
+    force: str | None = None  # The tool that the reply should call. Only a hint: many servers ignore it.
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Counts that a server reported and that make sense: none negative, and no part above its whole."""
+
+    prompt: int  # All input, cached or not.
+    completion: int  # All output, reasoning included.
+    cache_read: int = 0
+    cache_write: int = 0
+    reasoning: int = 0
+
+
+@dataclass(slots=True)
+class Reply:
+    text: str
+    calls: tuple[ToolCall, ...] = ()
+    usage: Usage | None = None
+    cut: bool = False  # It ended at the output cap.
+    opaque: Json | None = field(default=None)
+
+    def message(self) -> Message:
+        return Message("assistant", self.text, self.calls, opaque=self.opaque)

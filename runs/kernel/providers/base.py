@@ -1,0 +1,38 @@
+"""What the gate needs of a model. A provider makes one attempt; retries, deadlines and money are the gate's."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from runs.kernel.messages import Reply, Request, Usage
+
+
+class Listener(Protocol):
+    def text(self, piece: str) -> None:
+        """More of the answer has arrived. Reasoning is never passed here."""
+
+    def hold(self, size: int) -> None:
+        """The provider now holds this many bytes of the reply. Raises to abandon the call."""
+
+
+class Provider(Protocol):
+    def encode(self, request: Request) -> bytes:
+        """The body that `send` will post. Its size bounds the prompt's tokens."""
+
+    async def send(self, body: bytes, listener: Listener) -> Reply:
+        """A reply with text or calls, or else `ModelError`. Cancelling it closes the connection at once."""
+
+
+@dataclass(eq=False)
+class ModelError(Exception):
+    code: str  # Such as "model/unreachable".
+    message: str
+    hint: str
+    status: int | None = None
+    never_ran: bool = False  # Surely not billed: no connection, or a 4xx other than 408 and 499.
+    passing: bool = False  # Worth another try.
+    retry_after: float | None = None
+    adjusted: bool = False  # The provider has learned to ask differently: encode again, and resend at once.
+    usage: Usage | None = None
+
+    def __str__(self) -> str:
+        return self.message

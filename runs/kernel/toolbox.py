@@ -1,0 +1,35 @@
+"""The tools that one agent, workflow or mission is offered, and the check of a call against them."""
+
+from collections.abc import Iterable
+
+from runs.kernel.errors import UnusableCall
+from runs.kernel.gate.core import Gate
+from runs.kernel.text import Json, cut, suggestion
+from runs.kernel.tool_servers import server_tools
+from runs.kernel.tools import BUILT_IN
+from runs.kernel.tools.base import Tool
+
+
+class Toolbox:
+    def __init__(self, gate: Gate, tools: Iterable[Tool]) -> None:
+        self._terms = gate.run.terms
+        self.tools = {tool.name: tool for tool in tools}
+
+    @classmethod
+    async def open(cls, gate: Gate, declared: Iterable[str]) -> "Toolbox":
+        """The declared tools, less those withheld. Starts the tool servers behind them, once in a run."""
+        names = [name for name in declared if not gate.run.terms.why_withheld(name)]
+        remote = [name for name in names if name not in BUILT_IN]
+        known = BUILT_IN | await server_tools(gate, remote) if remote else BUILT_IN
+        return cls(gate, (known[name] for name in names))
+
+    def check(self, name: str, args: object) -> tuple[Tool, Json]:
+        """The tool, and its arguments with defaults filled in. Raises `UnusableCall`."""
+        if name not in self.tools:
+            if reason := self._terms.why_withheld(name):
+                raise UnusableCall(f"{name} is refused: {reason}.")
+            offered = f"Your tools are {', '.join(self.tools)}." if self.tools else "You have no tools."
+            raise UnusableCall(f"There is no tool called {cut(name, 100)}{suggestion(name, self.tools)}. {offered}")
+        if not isinstance(args, dict):
+            raise UnusableCall(f"The arguments of {name} must be one complete JSON object. The call was not run.")
+        return self.tools[name], self.tools[name].parse(args)

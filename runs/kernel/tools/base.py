@@ -1,0 +1,34 @@
+"""What the gate needs of a tool."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from runs.kernel.messages import ToolSchema
+from runs.kernel.text import Json
+from runs.kernel.workspace import Workspace
+
+Effect = Literal["read", "write"]
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    text: str  # What the caller gets.
+    ok: bool = True
+    detail: Json | None = None  # More fields for the `tool_result` event alone, such as a diff.
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    workspace: Workspace | None
+    max_bytes: int  # The most output that the call may hold in memory.
+    hold: Callable[[int], None]  # Reports bytes held, on the event loop. Past `max_bytes` it raises `CallFailed`.
+    call: int  # The call's number in its run, by which events refer to it.
+
+
+@dataclass(frozen=True, eq=False)
+class Tool(ToolSchema):
+    effect: Effect
+    parse: Callable[[Json], Json]  # Checks arguments and fills in defaults, or raises `UnusableCall`.
+    run: Callable[[Context, Json], Awaitable[Output]]  # May raise `CallFailed`. Cancelling it ends its work.
+    takes_slot: bool = True  # False for one that only makes other calls, which could otherwise deadlock.
