@@ -1,0 +1,127 @@
+"""Anthropic's Messages API."""
+
+import re
+from io import StringIO
+
+from runs.kernel.messages import Message, Request
+from runs.kernel.presets import Forcing
+from runs.kernel.providers.calls import as_object
+from runs.kernel.providers.dialect import Dialect, in_turns, offer, own_fields
+from runs.kernel.providers.reader import Reader, are_counts, sound_usage
+from runs.kernel.providers.target import Target
+from runs.kernel.text import Json, digest
+
+_PLAIN = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+_COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+
+
+def _headers(key: str | None) -> dict[str, str]:
+    return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+
+
+def _body(target: Target, request: Request) -> Json:
+    system, messages = [], list[Json]()
+    for message in in_turns(request.messages):
+        role = "assistant" if message.role == "assistant" else "user"
+        if message.role == "system":
+            system.append(message.text)
+        elif messages and messages[-1]["role"] == role:
+            messages[-1]["content"] += _blocks(target, message)
+        else:
+            messages.append({"role": role, "content": _blocks(target, message)})
+    body = target.extras | {"model": target.model.name, "max_tokens": request.max_tokens, "stream": True}
+    if system:
+        body["system"] = "\n\n".join(system)
+    tools, forcing = offer(target, request)
+    if tools:
+        body["tools"] = [{"name": t.name, "description": t.description, "input_schema": t.parameters} for t in tools]
+    if forcing:
+        body["tool_choice"] = {"type": "tool", "name": request.force} if forcing is Forcing.NAMED else {"type": "any"}
+    return body | {"messages": messages}
+
+
+def _blocks(target: Target, message: Message) -> list[Json]:
+    if message.role == "tool":
+        return [{"type": "tool_result", "tool_use_id": _plain(message.call_id or ""), "content": message.text}]
+    text = [{"type": "text", "text": message.text}] if message.text.strip() else []
+    calls = [
+        {"type": "tool_use", "id": _plain(call.id), "name": call.name, "input": as_object(call.arguments) or {}}
+        for call in message.calls
+    ]
+    return [*own_fields(target, message.opaque).get("thinking", ()), *text, *calls]
+
+
+def _plain(call_id: str) -> str:
+    """An id that another provider made may hold characters that Anthropic refuses."""
+    return call_id if _PLAIN.fullmatch(call_id) else digest(call_id)[:24]
+
+
+class _Reader(Reader):
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self._counts: Json = {}
+        self._thoughts_by_index: dict[object, tuple[Json, StringIO]] = {}
+        self._tool_blocks: set[object] = set()
+
+    def take(self, event: Json) -> None:
+        match event.get("type"):
+            case "content_block_delta":
+                self._take_delta(event["index"], event["delta"])
+            case "content_block_start":
+                self._take_block(event["index"], event["content_block"])
+            case "message_delta":
+                self.ending = event["delta"].get("stop_reason") or self.ending
+            case "message_stop":
+                self.done = True
+            case "message":
+                for index, block in enumerate(event["content"]):
+                    self._take_block(index, block)
+                self.ending, self.done = event.get("stop_reason"), True
+
+    def _take_block(self, index: object, block: Json) -> None:
+        match block["type"]:
+            case "text":
+                self.say(block["text"])
+            case "tool_use":
+                self._tool_blocks.add(index)
+                self.calls.add(block.get("id"), index, block.get("name"), block.get("input"))
+            case "thinking" | "redacted_thinking":
+                self._thoughts_by_index[index] = self.keep(block), StringIO()
+                self._thoughts_by_index[index][1].write(block.get("thinking", ""))
+
+    def _take_delta(self, index: object, delta: Json) -> None:
+        match delta["type"]:
+            case "text_delta":
+                self.say(delta["text"])
+            case "input_json_delta" if index in self._tool_blocks:
+                self.calls.add(None, index, None, delta["partial_json"])
+            case "thinking_delta":
+                self._thoughts_by_index[index][1].write(self.keep(delta["thinking"]))
+            case "signature_delta":
+                self._thoughts_by_index[index][0]["signature"] = self.keep(delta["signature"])
+
+    def take_usage(self, event: Json) -> None:
+        """Counts are running totals, and those that open the stream are not final."""
+        opening = event.get("type") == "message_start"
+        usage = (event["message"] if opening else event).get("usage")
+        if not isinstance(usage, dict):
+            return
+        self._counts |= {name: usage[name] for name in _COUNTS if usage.get(name) is not None}
+        if opening:
+            self._counts.pop("output_tokens", None)
+        fresh, output = (self._counts.get(name, -1) for name in _COUNTS[:2])
+        read, written = (self._counts.get(name, 0) for name in _COUNTS[2:])
+        details = usage.get("output_tokens_details")
+        thinking = details.get("thinking_tokens") or 0 if isinstance(details, dict) else 0
+        sound = are_counts(fresh, read, written)
+        self.usage = sound_usage(fresh + read + written, output, read, written, thinking) if sound else None
+
+    def opaque(self) -> Json:
+        blocks = [
+            block | {"thinking": text.getvalue()} if block["type"] == "thinking" else block
+            for block, text in self._thoughts_by_index.values()
+        ]
+        return {"thinking": blocks} if blocks else {}
+
+
+DIALECT = Dialect("/v1/messages", "/v1/models", _headers, _body, _Reader)

@@ -1,0 +1,94 @@
+"""Tool calls, put together from the pieces that a stream brings."""
+
+import secrets
+from dataclasses import dataclass, field
+from io import StringIO
+
+from pydantic_core import from_json
+
+from runs.kernel.text import Json, byte_size, clean, encode
+
+_CALL_BYTES = 256  # What a call holds besides its text, so that endless empty calls meet the memory limit too.
+
+
+def as_object(arguments: str) -> Json | None:
+    try:
+        value = from_json(arguments, allow_inf_nan=False)
+    except (ValueError, TypeError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+@dataclass(slots=True)
+class PartialCall:
+    index: object
+    id: str = ""
+    name: str = ""
+    arguments: StringIO = field(default_factory=StringIO)
+    may_be_whole: bool = False
+    opaque: Json | None = None
+
+    def is_followed_by(self, index: object, name: str, piece: str) -> bool:
+        """Whether a piece that found this call, and names a tool, is really the start of the next one."""
+        if not self.name:
+            return False
+        if name != self.name or (index != self.index and None not in (index, self.index)):
+            return True
+        return self.may_be_whole and piece.startswith("{") and as_object(self.arguments.getvalue()) is not None
+
+
+class Calls:
+    def __init__(self) -> None:
+        self.held = 0
+        self._calls: list[PartialCall] = []
+        self._by_id: dict[str, PartialCall] = {}
+        self._by_index: dict[object, PartialCall] = {}
+
+    def add(self, id: object, index: object, name: object, arguments: object) -> PartialCall:
+        """Nothing blank overwrites. Arguments are a piece of JSON text, or the value itself."""
+        id, name = str(id or ""), str(name or "")
+        piece = arguments if isinstance(arguments, str) else encode(arguments).decode() if arguments else ""
+        call = self._find(id, index, name)
+        if call is None or (name and call.is_followed_by(index, name, piece)):
+            call = PartialCall(index)
+            self._calls.append(call)
+            self.held += _CALL_BYTES
+        if id and not call.id:
+            call.id, self._by_id[id] = id, call
+            self.held += len(id)
+        if name and not call.name:
+            call.name = name
+            self.held += len(name)
+        if call.index == index:
+            self._by_index[index] = call
+        if piece:
+            call.arguments.write(piece)
+            call.may_be_whole = piece.rstrip().endswith("}")
+            self.held += byte_size(piece)
+        return call
+
+    def _find(self, id: str, index: object, name: str) -> PartialCall | None:
+        """By id, then by index, then the latest. A new id opens a call, unless it comes with no name."""
+        by_index = self._by_index.get(index) if index is not None else self._calls[-1] if self._calls else None
+        if by_index and by_index.id == id:
+            return by_index
+        if id in self._by_id:
+            return self._by_id[id]
+        return None if id and name and by_index and by_index.id else by_index
+
+    def finish(self, request: bytes, *, cut: bool) -> list[tuple[PartialCall, str]]:
+        """Each call and its arguments, with an id that neither the request nor another call has."""
+        finished, taken = [], {""}
+        for call in self._calls:
+            arguments = clean(call.arguments.getvalue())
+            if not (call.name or arguments):
+                continue
+            if not arguments.strip():
+                # Blank means no arguments, unless the cap came first: then they must not parse.
+                arguments = "{" if cut and call is self._calls[-1] else "{}"
+            call.id, call.name = clean(call.id), clean(call.name) or "unnamed"
+            if call.id in taken or encode(call.id) in request:
+                call.id = secrets.token_hex(5)[:9]  # Mistral's templates insist on nine letters and digits.
+            taken.add(call.id)
+            finished.append((call, arguments))
+        return finished

@@ -1,0 +1,70 @@
+"""Ollama's native API. Its OpenAI-compatible one cannot set the context size, and cuts long prompts in silence."""
+
+from io import StringIO
+
+from runs.kernel.messages import Message, Request
+from runs.kernel.providers.calls import as_object
+from runs.kernel.providers.dialect import Dialect, as_functions, bearer, in_turns, own_fields
+from runs.kernel.providers.reader import Reader, sound_usage
+from runs.kernel.providers.target import Target
+from runs.kernel.text import Json
+
+_NOT_OPTIONS = ("think", "keep_alive", "format")
+
+
+def _body(target: Target, request: Request) -> Json:
+    options = target.extras | {"num_predict": request.max_tokens, "num_ctx": target.model.context_tokens}
+    body = {key: options.pop(key) for key in _NOT_OPTIONS if key in options} | {
+        "model": target.model.name,
+        "messages": [_message(target, message) for message in in_turns(request.messages)],
+        "stream": True,
+        "truncate": False,
+        "shift": False,
+        "options": options,
+    }
+    return body | {"tools": as_functions(request.tools)} if request.tools else body
+
+
+def _message(target: Target, message: Message) -> Json:
+    spoken: Json = {"role": message.role, "content": message.text}
+    if message.role == "tool":
+        return spoken | {"tool_name": message.tool, "tool_call_id": message.call_id}
+    if message.calls:
+        spoken["tool_calls"] = [
+            {"id": call.id, "function": {"name": call.name, "arguments": as_object(call.arguments) or {}}}
+            for call in message.calls
+        ]
+    return own_fields(target, message.opaque) | spoken
+
+
+class _Reader(Reader):
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self._thinking = StringIO()
+        self._call_count = 0
+
+    def take(self, event: Json) -> None:
+        message = event.get("message") or {}
+        if content := message.get("content"):
+            self.say(content)
+        if thinking := message.get("thinking"):
+            self._thinking.write(self.keep(thinking))
+        for call in message.get("tool_calls") or ():
+            # Each call comes whole, and older servers give them all index 0.
+            self._call_count += 1
+            function = call["function"]
+            self.calls.add(call.get("id"), self._call_count, function.get("name"), function.get("arguments") or "{}")
+        if event.get("done"):
+            self.ending, self.done = event.get("done_reason"), True
+
+    def take_usage(self, event: Json) -> None:
+        if "prompt_eval_count" in event:
+            cached = event.get("prompt_eval_cached_count") or 0
+            self.usage = sound_usage(event["prompt_eval_count"], event.get("eval_count"), cached)
+
+    def opaque(self) -> Json:
+        thinking = self._thinking.getvalue()
+        return {"thinking": thinking} if thinking else {}
+
+
+DIALECT = Dialect("/api/chat", "/api/tags", bearer, _body, _Reader)

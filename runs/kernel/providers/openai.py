@@ -1,0 +1,126 @@
+"""OpenAI's chat completions, as its many imitators speak it."""
+
+from io import StringIO
+from typing import Any
+
+from runs.kernel.messages import Message, Request, ToolCall
+from runs.kernel.presets import Forcing
+from runs.kernel.providers import failures
+from runs.kernel.providers.calls import as_object
+from runs.kernel.providers.dialect import Dialect, as_functions, bearer, in_turns, offer, own_fields
+from runs.kernel.providers.reader import Reader, are_counts, sound_usage
+from runs.kernel.providers.target import Target
+from runs.kernel.text import Json
+
+
+def _body(target: Target, request: Request) -> Json:
+    manner = target.manner
+    body = target.extras | {
+        "model": target.model.name,
+        "messages": [_message(target, message) for message in in_turns(request.messages)],
+        "stream": True,
+        manner.cap_field: request.max_tokens,
+    }
+    if manner.asks_for_usage:
+        body["stream_options"] = {"include_usage": True}
+    tools, forcing = offer(target, request)
+    if not tools:
+        body.pop("parallel_tool_calls", None)  # OpenAI refuses it without tools.
+        return body
+    body["tools"] = as_functions(tools)
+    if forcing:
+        named = {"type": "function", "function": {"name": request.force}}
+        body["tool_choice"] = named if forcing is Forcing.NAMED else "required"
+    if manner.reasoning_off:
+        body["reasoning_effort"] = "none"
+    return body
+
+
+def _message(target: Target, message: Message) -> Json:
+    if message.role == "tool":
+        return {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
+    if not message.calls:
+        return {"role": message.role, "content": message.text}
+    calls = [_call(target, call) for call in message.calls]
+    spoken = {"role": "assistant", "content": message.text or None, "tool_calls": calls}
+    return own_fields(target, message.opaque) | spoken
+
+
+def _call(target: Target, call: ToolCall) -> Json:
+    # Servers parse old arguments for their templates, and would refuse the conversation for ever.
+    arguments = call.arguments if as_object(call.arguments) else "{}"
+    spoken = {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
+    return own_fields(target, call.opaque) | spoken
+
+
+class _Reader(Reader):
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self._reasoning = StringIO()
+        self._fields: Json = {}
+
+    def take(self, event: Json) -> None:
+        if not (choices := event.get("choices")):
+            return
+        choice = choices[0]
+        if choice.get("error"):
+            raise failures.refused(self.target, None, choice["error"])
+        if delta := choice.get("delta"):
+            self._take_delta(delta)
+        elif "delta" not in choice and (message := choice.get("message")):
+            self._take_delta(message, whole=True)
+            self.ending = "stop"
+        self.ending = choice.get("finish_reason") or self.ending
+
+    def _take_delta(self, delta: Json, *, whole: bool = False) -> None:
+        for field, value in delta.items():
+            if not value:
+                continue
+            if field in ("content", "refusal"):
+                self.say(value if isinstance(value, str) else _text_of_parts(value))
+            elif field == "tool_calls":
+                for place, call in enumerate(value):
+                    self._take_call(call, place if whole else call.get("index"))
+            elif field == "reasoning_content":
+                self._reasoning.write(self.keep(value))
+            elif field == "reasoning_details":
+                self._fields.setdefault(field, []).extend(self.keep(value))
+            elif field == "extra_content":
+                self._fields[field] = self.keep(value)
+
+    def _take_call(self, piece: Json, index: object) -> None:
+        function = piece.get("function") or {}
+        call = self.calls.add(piece.get("id"), index, function.get("name"), function.get("arguments"))
+        if extra := piece.get("extra_content"):
+            call.opaque = {"extra_content": self.keep(extra)}
+
+    def take_usage(self, event: Json) -> None:
+        if not (usage := event.get("usage")):
+            return
+        self.usage = None
+        if not isinstance(usage, dict):
+            return
+        prompt, completion = usage.get("prompt_tokens"), usage.get("completion_tokens")
+        total = usage.get("total_tokens") or 0
+        if are_counts(prompt, completion, total):
+            cached = _detail(usage, "prompt", "cached") or usage.get("prompt_cache_hit_tokens") or 0
+            # Some servers leave reasoning out of the completion, and count it in the total alone.
+            output = max(usage["completion_tokens"], total - usage["prompt_tokens"])
+            written, reasoning = _detail(usage, "prompt", "cache_write"), _detail(usage, "completion", "reasoning")
+            self.usage = sound_usage(prompt, output, cached, written, reasoning)
+
+    def opaque(self) -> Json:
+        reasoning = self._reasoning.getvalue()
+        return self._fields | {"reasoning_content": reasoning} if reasoning else self._fields
+
+
+def _detail(usage: Json, whole: str, part: str) -> Any:
+    details = usage.get(f"{whole}_tokens_details")
+    return details.get(f"{part}_tokens") or 0 if isinstance(details, dict) else 0
+
+
+def _text_of_parts(parts: list[Json]) -> str:
+    return "".join(part["text"] for part in parts if part.get("type") == "text")
+
+
+DIALECT = Dialect("/chat/completions", "/models", bearer, _body, _Reader)

@@ -1,0 +1,26 @@
+"""One connection pool for each event loop. The HTTP libraries load when the first pool is made."""
+
+import asyncio
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from runs.kernel.providers.transport import Pool
+
+_pools: dict[asyncio.AbstractEventLoop, "Pool"] = {}
+
+
+async def current_pool() -> "Pool":
+    loop = asyncio.get_running_loop()
+    if loop not in _pools:
+        # Loading them, and the trusted certificates, takes too long to do on the loop.
+        transport = await asyncio.to_thread(importlib.import_module, "runs.kernel.providers.transport")
+        if loop not in _pools:
+            _pools[loop] = transport.Pool()
+    return _pools[loop]
+
+
+async def close_connections() -> None:
+    """Close the running event loop's connection pool."""
+    if pool := _pools.pop(asyncio.get_running_loop(), None):
+        await pool.close()

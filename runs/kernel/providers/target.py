@@ -1,0 +1,81 @@
+"""One installed model as an adapter sees it: where it is, its key, and what its server has been found to accept."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from urllib.parse import urlsplit
+
+from runs.kernel.host import Credential, Model
+from runs.kernel.keyring import REDACTED, SHORTEST_SECRET
+from runs.kernel.presets import PRESETS, Forcing
+from runs.kernel.text import Json, clean, encode
+
+QUOTED_CHARACTERS = 500
+_FORCING = re.compile(r"tool.?choice|forc\w+ (tool|function)", re.IGNORECASE)
+# People paste a whole endpoint, or the address that another client wanted.
+_PASTED_TAILS = {
+    "openai": re.compile(r"(/chat/completions)?/*$"),
+    "anthropic": re.compile(r"(/v1)?(/messages)?/*$"),
+    "ollama": re.compile(r"(/v1(/chat/completions)?|/api(/chat)?)?/*$"),
+}
+
+
+@dataclass
+class Manner:
+    """How to ask one model. It starts as the preset says, and learns from refusals for the life of the process."""
+
+    forcing: Forcing
+    cap_field: str
+    asks_for_usage: bool = True
+    reasoning_off: bool = False
+
+    def adjust(self, sent: Json, complaint: str) -> bool:
+        """Learn from a refusal. It goes by what was sent, so that parallel calls learn one lesson once."""
+        if "tool_choice" in sent and _FORCING.search(complaint):
+            choice = sent["tool_choice"]
+            named = isinstance(choice, dict) and choice["type"] != "any"
+            self.forcing = min(self.forcing, Forcing.REQUIRED if named else Forcing.NONE)
+        elif "stream_options" in sent and "stream_options" in complaint:
+            self.asks_for_usage = False
+        elif "max_tokens" in sent and "max_completion_tokens" in complaint and "unsupported" in complaint.lower():
+            self.cap_field = "max_completion_tokens"
+        elif "tools" in sent and "reasoning_effort" not in sent and "reasoning_effort" in complaint:
+            self.reasoning_off = True
+        else:
+            return False
+        return True
+
+
+class Target:
+    def __init__(self, model: Model, key: str | None, credential: Credential | None) -> None:
+        self.model, self.key, self.credential = model, key, credential
+        self.preset = PRESETS[model.provider]
+        self.extras: Json = model.params.model_extra or {}
+        self.address, self._query = _locate(model.provider, model.base_url)
+        self.manner = _manner_of(model.provider, model.name, self.address, encode(self.extras))
+
+    def url(self, path: str) -> str:
+        return self.address + path + self._query
+
+    def quote(self, echo: str) -> str:
+        """A server's words, fit to show: one short line, without the key."""
+        if self.key and len(self.key) >= SHORTEST_SECRET:
+            echo = echo.replace(self.key, REDACTED).replace(encode(self.key).decode()[1:-1], REDACTED)
+        line = " ".join(echo.split())[:QUOTED_CHARACTERS]
+        return "".join(filter(str.isprintable, clean(line)))
+
+
+@lru_cache(maxsize=1024)
+def _locate(provider: str, base_url: str | None) -> tuple[str, str]:
+    """The address, and apart from it any query, which is never shown since it may hold a secret."""
+    preset = PRESETS[provider]
+    parts = urlsplit((base_url or preset.base_url or "").strip())
+    path = parts.path.rstrip("/") or urlsplit(preset.base_url or "").path
+    path = _PASTED_TAILS[preset.protocol].sub("", path, count=1)
+    return f"{parts.scheme}://{parts.netloc}{path}", f"?{parts.query}" if parts.query else ""
+
+
+@lru_cache(maxsize=1024)
+def _manner_of(provider: str, name: str, address: str, params: bytes) -> Manner:
+    """One for each model and its params, since those can decide what a server accepts."""
+    return Manner(PRESETS[provider].forcing, PRESETS[provider].cap_field)

@@ -1,0 +1,97 @@
+"""HTTP to model servers: httpx's transport on aiohttp, without the client's cookie, auth and redirect layers."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import cast
+from urllib.request import getproxies_environment, proxy_bypass
+
+import aiohttp
+import httpx
+from httpx_aiohttp import AiohttpTransport
+
+from runs.kernel.providers import failures
+from runs.kernel.providers.target import Target
+
+CONNECT_SECONDS = 8
+# Below the five seconds after which many servers drop an idle connection: a request lost to that race is charged.
+IDLE_SECONDS = 4
+_EXTENSIONS = {"timeout": {"connect": CONNECT_SECONDS}}
+_NEVER_CONNECTED = (
+    aiohttp.ClientConnectorError,
+    aiohttp.ConnectionTimeoutError,
+    aiohttp.ClientHttpProxyError,
+    aiohttp.InvalidURL,
+)
+_TLS = httpx.create_ssl_context()
+
+
+class Pool:
+    def __init__(self) -> None:
+        connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_SECONDS, ssl=_TLS)
+        self._session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+        self._routes: dict[str, tuple[httpx.URL, AiohttpTransport]] = {}
+
+    @asynccontextmanager
+    async def exchange(
+        self, target: Target, url: str, headers: dict[str, str], body: bytes | None
+    ) -> AsyncIterator[tuple[httpx.Response, AsyncIterator[bytes]]]:
+        """The response and its bytes. Leaving before their end closes the connection. No body makes it a GET."""
+        address, transport = self._routes.get(url) or self._route(target, url)
+        method = "GET" if body is None else "POST"
+        request = httpx.Request(method, address, headers=headers, content=body, extensions=_EXTENSIONS)
+        with _as_model_errors(target):
+            response = await transport.handle_async_request(request)
+            stream = cast(httpx.AsyncByteStream, response.stream)
+            try:
+                yield response, aiter(stream)
+            finally:
+                await stream.aclose()
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    def _route(self, target: Target, url: str) -> tuple[httpx.URL, AiohttpTransport]:
+        try:
+            address = httpx.URL(url)
+            proxy = proxy_for(address)
+        except (httpx.InvalidURL, ValueError):
+            raise failures.bad_address(target) from None
+        self._routes[url] = address, AiohttpTransport(verify=_TLS, proxy=proxy, client=self._session)
+        return self._routes[url]
+
+
+def proxy_for(address: httpx.URL) -> httpx.Proxy | None:
+    """As HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and NO_PROXY say. No proxy could reach this machine's loopback."""
+    proxies = getproxies_environment()
+    proxy = proxies.get(address.scheme) or proxies.get("all")
+    loopback = address.host in ("localhost", "127.0.0.1", "::1")
+    if not proxy or loopback or proxy_bypass(address.netloc.decode()):
+        return None
+    return httpx.Proxy(proxy if "://" in proxy else f"http://{proxy}")
+
+
+@contextmanager
+def _as_model_errors(target: Target) -> Iterator[None]:
+    try:
+        yield
+    except (httpx.TransportError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+        # The transport calls even a late disconnect a ConnectError; only aiohttp's own error tells them apart.
+        cause = error.__cause__ if isinstance(error, httpx.TransportError) else error
+        if isinstance(cause, aiohttp.ClientSSLError):
+            raise failures.untrusted(target, str(cause.os_error)) from None
+        if isinstance(cause, _NEVER_CONNECTED):
+            raise failures.unreachable(target, _why_unreachable(cause)) from None
+        raise failures.broken(target, "the connection was lost") from None
+
+
+def _why_unreachable(error: Exception) -> str:
+    """In our own words: aiohttp's may quote a proxy's password."""
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"the proxy answered {error.status}"
+    if isinstance(error, aiohttp.ClientProxyConnectionError):
+        return f"the proxy at {error.host}:{error.port} did not answer"
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return "its name was not found"
+    if isinstance(error, aiohttp.ConnectionTimeoutError):
+        return f"no connection within {CONNECT_SECONDS} s"
+    return "nothing accepted the connection"
