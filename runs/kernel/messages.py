@@ -1,7 +1,7 @@
 """A conversation, a request and a reply, in no provider's dialect."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 from runs.kernel.text import Json, byte_size, encode
@@ -32,7 +32,8 @@ class Message:
 
     @classmethod
     def from_json(cls, stored: Json) -> "Message":
-        return cls(**stored | {"calls": tuple(ToolCall(**call) for call in stored["calls"])})
+        fields: Json = stored | {"calls": tuple(ToolCall(**call) for call in stored["calls"])}
+        return cls(**fields)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +68,7 @@ class Reply:
     calls: tuple[ToolCall, ...] = ()
     usage: Usage | None = None
     cut: bool = False  # It ended at the output cap.
-    opaque: Json | None = field(default=None)
+    opaque: Json | None = None
 
     def message(self) -> Message:
         return Message("assistant", self.text, self.calls, opaque=self.opaque)

@@ -53,10 +53,12 @@ class Run:
         self._program = program or (run_workflow if spec.terms.agent.manifest.workflow else None)
         self._agent: Agent | None = None
 
-    def stop(self, stop: Stop) -> None:
-        """End the run at once, even one that has not begun. After its work is done, this changes nothing."""
-        if not (self._state.task and self._state.task.done()):
-            self._state.halt(stop)
+    def stop(self, stop: Stop) -> bool:
+        """End the run at once, even one that has not begun. False if its work was done already."""
+        if self._state.task and self._state.task.done():
+            return False
+        self._state.halt(stop)
+        return True
 
     async def execute(self) -> Ending:
         """Nothing is awaited after the last event, so the caller can store the ending in the same commit."""

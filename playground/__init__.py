@@ -1,0 +1,1 @@
+"""The visitor's side: try an agent with no sign-in."""
