@@ -12,6 +12,8 @@ from runs.kernel.providers.reader import Reader, are_counts, sound_usage
 from runs.kernel.providers.target import Target
 from runs.kernel.text import Json
 
+_DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary"}
+
 
 def _body(target: Target, request: Request) -> Json:
     manner = target.manner
@@ -57,6 +59,7 @@ class _Reader(Reader):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self._reasoning = StringIO()
+        self._details: list[tuple[Json, StringIO]] = []
         self._fields: Json = {}
 
     def take(self, event: Json) -> None:
@@ -84,7 +87,8 @@ class _Reader(Reader):
             elif field == "reasoning_content":
                 self._reasoning.write(self.keep(value))
             elif field == "reasoning_details":
-                self._fields.setdefault(field, []).extend(self.keep(value))
+                for fragment in self.keep(value):
+                    self._take_detail(fragment)
             elif field == "extra_content":
                 self._fields[field] = self.keep(value)
 
@@ -93,6 +97,17 @@ class _Reader(Reader):
         call = self.calls.add(piece.get("id"), index, function.get("name"), function.get("arguments"))
         if extra := piece.get("extra_content"):
             call.opaque = {"extra_content": self.keep(extra)}
+
+    def _take_detail(self, fragment: Json) -> None:
+        """OpenRouter streams a block of reasoning in fragments, but checks its signature against the whole."""
+        kind, last = fragment.get("type"), self._details[-1][0] if self._details else {}
+        same_block = kind == last.get("type") and fragment.get("index") == last.get("index")
+        if kind not in _DETAIL_TEXT or not same_block or last.get("signature"):
+            self._details.append((dict(fragment), StringIO()))
+        block, text = self._details[-1]
+        block |= {key: value for key, value in fragment.items() if value}
+        if kind in _DETAIL_TEXT:
+            text.write(fragment.get(_DETAIL_TEXT[kind]) or "")
 
     def take_usage(self, event: Json) -> None:
         if not (usage := event.get("usage")):
@@ -110,8 +125,12 @@ class _Reader(Reader):
             self.usage = sound_usage(prompt, output, cached, written, reasoning)
 
     def opaque(self) -> Json:
-        reasoning = self._reasoning.getvalue()
-        return self._fields | {"reasoning_content": reasoning} if reasoning else self._fields
+        details = [
+            block | {_DETAIL_TEXT[block["type"]]: text.getvalue()} if text.tell() else block
+            for block, text in self._details
+        ]
+        fields = self._fields | {"reasoning_content": self._reasoning.getvalue(), "reasoning_details": details}
+        return {name: value for name, value in fields.items() if value}
 
 
 def _detail(usage: Json, whole: str, part: str) -> Any:
