@@ -1,9 +1,6 @@
 """MCP tool servers that the host has installed."""
 
-from runs.kernel.gate.core import Gate
-from runs.kernel.tools.base import Tool
+from runs.kernel.tool_servers.launch import missing_program
+from runs.kernel.tool_servers.pool import check_server, server_tools
 
-
-async def server_tools(gate: Gate, names: list[str]) -> dict[str, Tool]:
-    """The named tools. Each server behind them is started once in a run, and closed when the run ends."""
-    raise NotImplementedError
+__all__ = ["check_server", "missing_program", "server_tools"]

@@ -1,0 +1,97 @@
+"""The tool servers of one run, and the three deadlines on them: to resolve, to start and to close."""
+
+import asyncio
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from runs.kernel.errors import Stop
+from runs.kernel.gate.core import Gate
+from runs.kernel.gate.state import RunState
+from runs.kernel.host import ToolServer
+from runs.kernel.keyring import Keyring
+from runs.kernel.limits.catalog import CATALOG
+from runs.kernel.tool_servers.launch import resolve
+from runs.kernel.tools.base import Tool
+
+if TYPE_CHECKING:
+    from runs.kernel.tool_servers.connection import Connection
+
+CLEANUP = "provider_cleanup_timeout_ms"
+CHECK_GRACE_SECONDS = 0.5
+
+
+async def server_tools(gate: Gate, names: list[str]) -> dict[str, Tool]:
+    """The named tools. Each server behind them is started once in a run, and closed when the run ends."""
+    pool = gate.run.shared(_Pool)
+    tools: dict[str, Tool] = {}
+    wanted = {
+        alias: own
+        for alias, server in gate.run.terms.tool_servers.items()
+        if (own := [name for name in names if name in server.remote_names])
+    }
+    await pool.start(gate, [alias for alias in wanted if alias not in pool.connections])
+    async with gate.clock("selection_validation_timeout_ms"):
+        for alias, own in wanted.items():
+            tools |= await pool.connections[alias].tools(own)
+    return tools
+
+
+async def check_server(alias: str, server: ToolServer, keyring: Keyring, timeout_ms: int) -> str | None:
+    """Start the server, look for each of its mapped tools, and end it. Returns the problem, or None."""
+    connect, connection = await _load_sdk(), None
+    try:
+        async with asyncio.timeout(timeout_ms / 1000):
+            launch = await resolve(alias, server, keyring)
+            connection = connect(alias, server, launch, keyring.scrub, CHECK_GRACE_SECONDS)
+            await connection.tools(list(server.remote_names))
+    except TimeoutError:
+        limit = CATALOG["doctor_connectivity_timeout_ms"]
+        return f"The tool server {alias} did not answer: {limit.name} limit {timeout_ms} was exceeded; {limit.cure}"
+    except Stop as stop:
+        return keyring.scrub(f"{stop.message} {stop.hint}")
+    finally:
+        if connection:
+            await connection.close(at_once=False)
+    return None
+
+
+class _Pool:
+    def __init__(self, run: RunState) -> None:
+        self.connections: dict[str, Connection] = {}
+        self._run = run
+        self._gate = Gate(run, run.terms.root.bundle.name, run.meters)  # The servers are the run's, not an agent's.
+        run.cleanup.push_async_callback(self._close_all)
+
+    async def start(self, gate: Gate, aliases: list[str]) -> None:
+        """None is started until all are resolved. They then come up side by side."""
+        if not aliases:
+            return
+        servers, keyring = self._run.terms.tool_servers, self._run.terms.keyring
+        async with gate.clock("local_preflight_timeout_ms"):
+            launches = {alias: await resolve(alias, servers[alias], keyring) for alias in aliases}
+        connect = await _load_sdk()
+        gate.ensure_running()
+        for alias, launch in launches.items():
+            if alias not in self.connections:  # Another agent may have come first.
+                grace = gate.limit(CLEANUP) / 1000
+                self.connections[alias] = connect(alias, servers[alias], launch, keyring.scrub, grace)
+
+    async def _close_all(self) -> None:
+        clock, at_once = asyncio.get_running_loop().time, self._was_cut_short()
+        started = clock()
+        in_time = await asyncio.gather(*(each.close(at_once=at_once) for each in self.connections.values()))
+        self._run.meters.note(CLEANUP, round((clock() - started) * 1000))
+        if late := [alias for alias, closed in zip(self.connections, in_time, strict=True) if not closed]:
+            problem = f"{CLEANUP} limit {self._gate.limit(CLEANUP)} was exceeded by {', '.join(late)}"
+            self._gate.breach(CLEANUP, fatal=False, message=f"{problem}; {CATALOG[CLEANUP].cure}")
+
+    def _was_cut_short(self) -> bool:
+        work = self._run.task
+        stop = self._run.ending or (work.exception() if work and not work.cancelled() else None)
+        return isinstance(stop, Stop) and stop.stopped in ("killed", "lost")
+
+
+async def _load_sdk() -> "type[Connection]":
+    module = await asyncio.to_thread(import_module, "runs.kernel.tool_servers.connection")
+    connect: type[Connection] = module.Connection
+    return connect
