@@ -1,0 +1,71 @@
+"""What the built-in tools share: lenient arguments, and failures that a model can act on."""
+
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, ConfigDict, Field
+
+from runs.kernel.documents import Fault, Section, validate
+from runs.kernel.errors import CallFailed, UnusableCall
+from runs.kernel.text import Json, cut
+from runs.kernel.tools.base import Context, Effect, Output, Tool
+from runs.kernel.workspace import Workspace
+from runs.kernel.workspace.jobs import in_turns
+from runs.kernel.workspace.listing import nearest
+from runs.kernel.workspace.view import Missing, meant, shown
+
+STRING, INTEGER = {"type": "string"}, {"type": "integer"}
+
+
+def without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("must not hold a NUL character")
+    return text
+
+
+PathText = Annotated[str, Field(max_length=4096), AfterValidator(without_nul)]
+
+
+class Arguments(Section):
+    """Weak models send "3" for 3, so a value that converts without loss is taken."""
+
+    model_config = ConfigDict(strict=False, coerce_numbers_to_str=True)
+
+
+def built_in(
+    name: str,
+    description: str,
+    effect: Effect,
+    arguments: type[Arguments],
+    properties: Json,
+    action: Callable[[Workspace, Context, Json], Awaitable[Output]],
+) -> Tool:
+    required = [key for key, field in arguments.model_fields.items() if field.is_required()]
+
+    def parse(args: Json) -> Json:
+        given: dict[str, Any] = {key: value for key, value in args.items() if value is not None}
+        try:
+            return dict(vars(validate(arguments, given)))
+        except Fault as fault:
+            usage = f"{name}({', '.join(key if key in required else key + '?' for key in properties)})"
+            raise UnusableCall(f"{name} was not run. {cut(str(fault), 300)}. Call it as {usage}.") from None
+
+    async def run(context: Context, args: Json) -> Output:
+        if context.workspace is None:
+            raise CallFailed(f"{name} needs a workspace, and this session has none.")
+        try:
+            return await action(context.workspace, context, args)
+        except OSError as error:
+            raise CallFailed(await _explain(context.workspace, args.get("path", name), error)) from None
+
+    schema = {"type": "object", "properties": properties} | ({"required": required} if required else {})
+    return Tool(name, description, schema, effect, parse, run)
+
+
+async def _explain(workspace: Workspace, path: str, error: OSError) -> str:
+    message = f"{cut(path, 300)}: {error.strerror}."
+    if isinstance(error, Missing):
+        message += " Paths are relative to the workspace."
+        if paths := await in_turns(nearest(workspace.view, meant(path))):
+            message += f" Nearest: {', '.join(map(shown, paths))}"
+    return message

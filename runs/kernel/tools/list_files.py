@@ -1,0 +1,44 @@
+"""The tool `list_files`."""
+
+from pydantic import Field
+
+from runs.kernel.text import Json, byte_size
+from runs.kernel.tools.base import Context, Output
+from runs.kernel.tools.builtin import INTEGER, STRING, Arguments, PathText, built_in
+from runs.kernel.workspace import Workspace
+from runs.kernel.workspace.jobs import Job, in_turns
+from runs.kernel.workspace.listing import breadth_first
+from runs.kernel.workspace.pages import PAGE_BYTES
+from runs.kernel.workspace.view import View, meant, shown
+
+_MORE = "[There are more, and the deepest were left out. List one folder, or use search.]"
+
+
+class ListArguments(Arguments):
+    path: PathText = "."
+    depth: int = Field(2, ge=0)
+
+
+async def _list(workspace: Workspace, _: Context, args: Json) -> Output:
+    return Output(await in_turns(_lines(workspace.view, meant(args["path"]), args["depth"])))
+
+
+def _lines(view: View, top: str, depth: int) -> Job[str]:
+    lines: list[str] = []
+    room = PAGE_BYTES - len(_MORE)
+    for line in map(shown, breadth_first(view, top, depth)):
+        if (room := room - byte_size(line) - 1) < 0:
+            return "\n".join([*sorted(lines), _MORE])
+        lines.append(line)
+        yield
+    return "\n".join(sorted(lines)) or "[The folder is empty.]"
+
+
+LIST_FILES = built_in(
+    "list_files",
+    "List the files under a folder. Folders end in /.",
+    "read",
+    ListArguments,
+    {"path": STRING | {"default": "."}, "depth": INTEGER | {"default": 2}},
+    _list,
+)
