@@ -14,7 +14,7 @@ from runs.kernel.gate.core import Gate
 from runs.kernel.gate.prompt_bound import PromptBound
 from runs.kernel.host import Model
 from runs.kernel.limits.meters import Meters
-from runs.kernel.messages import Message, Reply, Request, ToolSchema
+from runs.kernel.messages import Message, Reply, Request, ToolCall, ToolSchema
 from runs.kernel.providers import connect
 from runs.kernel.providers.base import ModelError, Provider
 from runs.kernel.text import Json
@@ -87,12 +87,17 @@ class ModelCall:
                 elif error.passing and (retry := next(retries)) < MAX_RETRIES:
                     backoff = BACKOFF_SECONDS * 3**retry * random.uniform(0.75, 1.25)
                     pause = backoff if error.retry_after is None else error.retry_after
-                if pause is not None and asyncio.get_running_loop().time() + pause >= deadline:
+                if pause and pause >= self._time_left(deadline):
                     pause = None
                 self._record_error(error, will_retry=pause is not None)
                 if pause is None:
                     raise Stop("error", error.code, error.message, error.hint) from None
                 await asyncio.sleep(pause)
+
+    def _time_left(self, deadline: float) -> float:
+        """At most. A wait that a clock would cut short would hide the server's error behind that limit."""
+        run_clock = min(self.gate.limit("run_duration_ms"), self.gate.limit("workflow_timeout_ms"))
+        return min(deadline - asyncio.get_running_loop().time(), run_clock / 1000)
 
     async def _attempt(self) -> Reply:
         body = self._provider.encode(self._request)
@@ -151,7 +156,9 @@ class ModelCall:
         self.gate.meters.note("llm_request_output_tokens", settled.completion_tokens)
 
     def _accept(self, reply: Reply) -> Reply:
-        reply.text = self.gate.run.terms.keyring.scrub(reply.text)
+        scrub = self.gate.run.terms.keyring.scrub
+        reply.text = scrub(reply.text)
+        reply.calls = tuple(ToolCall(c.id, scrub(c.name), scrub(c.arguments), c.opaque) for c in reply.calls)
         self.gate.check("capability_result_bytes", reply.message().size)
         if self.validate:
             self.validate(reply)
@@ -185,7 +192,9 @@ class ModelCall:
     def text(self, piece: str) -> None:
         if self.streams and self.may_show():
             run = self.gate.run
-            run.recorder.draft(Draft(run.spec.run_id, self.gate.agent_id, self._receipt.attempt, piece))
+            run.recorder.draft(
+                Draft(run.spec.run_id, self.gate.agent_id, self._receipt.attempt, run.terms.keyring.scrub(piece))
+            )
 
     def hold(self, size: int) -> None:
         self.gate.hold(size, fatal=True)

@@ -73,7 +73,7 @@ _KINDS = (
     _NO_CREDIT,
     Kind("model/context_overflow", "cannot fit the conversation in the model's context", _context_hint,
          r"context.(length|size|window|limit)|maximum context|prompt (is )?too long|input token count.{0,40}exceeds"
-         r"|reduce the length|request.too.large", (413,)),
+         r"|reduce the length of the messages|request_too_large", (413,)),
     _RATE_LIMITED,
     Kind("model/bad_key", "refused the key", key_hint,
          r"(invalid|incorrect|valid|missing).(x.)?api.?key|api.?key.(is.)?(not.valid|invalid|expired)"

@@ -24,7 +24,7 @@ def suggested_tariff(model: str) -> Json | None:
     preset = PRESETS.get(provider)
     if preset is None or preset.base_url is None:
         return None
-    if preset.local:
+    if preset.local and not name.endswith((":cloud", "-cloud")):  # Ollama passes those on to a paid service.
         return {"currency": "USD", "input_per_million": 0, "output_per_million": 0}
     lists = _price_lists(_THEIR_PROVIDER.get(provider, provider), name)
     tariff = {

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 from runs.kernel.messages import Reply, ToolCall, Usage
 from runs.kernel.providers import failures
 from runs.kernel.providers.calls import Calls
+from runs.kernel.providers.filters import KeyFilter, ThinkFilter
 from runs.kernel.providers.framing import DONE, Framer
 from runs.kernel.providers.target import Target
-from runs.kernel.providers.thinking import ThinkFilter
 from runs.kernel.text import Json, byte_size, clean, encode
 
 MOST_TOKENS = 10**9  # In one call. A count above it is a server's bug.
@@ -46,7 +46,7 @@ class Reader(ABC):
         self.usage: Usage | None = None
         self.ending: str | None = None  # Why the model stopped, once the server has said.
         self.done = False  # Nothing more will come.
-        self._framer, self._thoughts = Framer(), ThinkFilter()
+        self._framer, self._thoughts, self._key = Framer(), ThinkFilter(), KeyFilter(target.secret)
         self._text, self._fresh = StringIO(), list[str]()
         self._kept = 0
         self._began = False
@@ -76,22 +76,20 @@ class Reader(ABC):
         return value
 
     def feed(self, chunk: bytes) -> str:
-        """Read a chunk, or with an empty one the end. Returns what it adds to the answer."""
+        """Read a chunk, or with an empty one the end. Returns what it adds to the draft."""
         try:
             for event in self._framer.feed(chunk):
                 self._take(event)
                 if self.done:
                     break
-            if not self._fresh:
-                return ""
-            piece = self._thoughts.feed("".join(self._fresh))
+            piece = self._thoughts.feed("".join(self._fresh)) if self._fresh else ""
         except WRONG_SHAPE:
             if self._began and not chunk:
                 raise failures.broken(self.target, "its reply broke off") from None
             raise failures.malformed(self.target) from None
         self._fresh.clear()
         self._text.write(self.keep(piece))
-        return clean(piece)
+        return clean(self._key.feed(piece, last=self.done or not chunk))
 
     def _take(self, event: Any) -> None:
         if event is DONE:

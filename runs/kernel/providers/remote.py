@@ -74,19 +74,24 @@ class RemoteProvider:
 
 
 async def _read(chunks: AsyncIterator[bytes], reader: Reader, listener: Listener) -> None:
-    chunk = b"..."
-    while chunk and not reader.done:
+    while True:
         chunk = await anext(chunks, b"")
         piece = reader.feed(chunk)
         listener.hold(reader.held)
         if piece:
             listener.text(piece)
-    if chunk:
-        # The reply is whole, so nothing that happens to the connection now can spoil it.
-        with suppress(Exception):
-            async with asyncio.timeout(LINGER_SECONDS):
-                async for _ in chunks:
-                    pass
+        if not chunk:
+            return None
+        if reader.done:
+            return await _linger(chunks)
+
+
+async def _linger(chunks: AsyncIterator[bytes]) -> None:
+    """The reply is whole, so nothing that happens to the connection now can spoil it."""
+    with suppress(Exception):
+        async with asyncio.timeout(LINGER_SECONDS):
+            async for _ in chunks:
+                pass
 
 
 async def _error_body(chunks: AsyncIterator[bytes]) -> Any:

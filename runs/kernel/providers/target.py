@@ -49,6 +49,7 @@ class Manner:
 class Target:
     def __init__(self, model: Model, key: str | None, credential: Credential | None) -> None:
         self.model, self.key, self.credential = model, key, credential
+        self.secret = key if key and len(key) >= SHORTEST_SECRET else None
         self.preset = PRESETS[model.provider]
         self.extras: Json = model.params.model_extra or {}
         self.address, self._query = _locate(model.provider, model.base_url)
@@ -59,8 +60,8 @@ class Target:
 
     def quote(self, echo: str) -> str:
         """A server's words, fit to show: one short line, without the key."""
-        if self.key and len(self.key) >= SHORTEST_SECRET:
-            echo = echo.replace(self.key, REDACTED).replace(encode(self.key).decode()[1:-1], REDACTED)
+        if self.secret:
+            echo = echo.replace(self.secret, REDACTED).replace(encode(self.secret).decode()[1:-1], REDACTED)
         line = " ".join(echo.split())[:QUOTED_CHARACTERS]
         return "".join(filter(str.isprintable, clean(line)))
 
