@@ -1,6 +1,24 @@
-"""The folder that a session's tools work in."""
+"""The folder that a session's tools work in. Apart from `open_workspace`, these block: call them in a thread."""
 
+from runs.kernel.workspace.browsing import Item, browse, preview
+from runs.kernel.workspace.clones import fetch_clone, public_url
+from runs.kernel.workspace.copies import has_copy
+from runs.kernel.workspace.patch import session_patch
+from runs.kernel.workspace.prune import prune_copies
 from runs.kernel.workspace.session import Workspace, open_workspace
 from runs.kernel.workspace.source import WorkspaceSource, check_folder
 
-__all__ = ["Workspace", "WorkspaceSource", "check_folder", "open_workspace"]
+__all__ = [
+    "Item",
+    "Workspace",
+    "WorkspaceSource",
+    "browse",
+    "check_folder",
+    "fetch_clone",
+    "has_copy",
+    "open_workspace",
+    "preview",
+    "prune_copies",
+    "public_url",
+    "session_patch",
+]

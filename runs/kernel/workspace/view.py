@@ -35,6 +35,12 @@ class File(NamedTuple):
     status: os.stat_result
     head: bytes  # Its first `HEAD_BYTES`.
 
+    def __enter__(self) -> "File":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self.fd)
+
     def read(self, offset: int, size: int = HEAD_BYTES) -> bytes:
         if offset + size <= len(self.head) or len(self.head) < HEAD_BYTES:
             return self.head[offset : offset + size]
@@ -64,8 +70,7 @@ class Entry(NamedTuple):
     def target(self) -> str:
         return os.readlink(self.name, dir_fd=self.fd)
 
-    @contextmanager
-    def open(self) -> Iterator[File]:
+    def open(self) -> File:
         if self.kind == "folder":
             raise OSError(errno.EISDIR, "it is a folder, not a file")
         if self.kind != "file":
@@ -75,9 +80,10 @@ class Entry(NamedTuple):
             status = os.fstat(fd)
             if not stat.S_ISREG(status.st_mode) or holds_private_key(head := os.read(fd, HEAD_BYTES)):
                 raise Missing
-            yield File(fd, status, head)
-        finally:
+        except OSError:
             os.close(fd)
+            raise
+        return File(fd, status, head)
 
 
 Unreadable = Callable[[Entry, OSError], None]

@@ -1,0 +1,36 @@
+"""The diff that the run view shows for one write, bounded in size and in time."""
+
+import difflib
+import re
+from itertools import takewhile
+
+from runs.kernel.text import byte_size, cut
+
+_MAX_BYTES = 16_000
+_MAX_LINES = 1000  # Compared on each side, since difflib's time grows faster than its input.
+_CONTEXT = 3
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+
+
+def unified_diff(path: str, before: str | None, after: str) -> str:
+    old, new = _LINE.findall(before or ""), _LINE.findall(after)
+    skipped = max(0, _shared(old, new) - _CONTEXT)
+    old, new = old[skipped:], new[skipped:]
+    ending = max(0, _shared(old[::-1], new[::-1]) - 2 * _CONTEXT)
+    old, new = old[: len(old) - ending], new[: len(new) - ending]
+    names = "/dev/null" if before is None else f"a/{path}", f"b/{path}"
+    lines = difflib.unified_diff(old[:_MAX_LINES], new[:_MAX_LINES], *names, n=_CONTEXT)
+    text = "".join(_finished(line, skipped) for line in lines)
+    if byte_size(text) <= _MAX_BYTES and max(len(old), len(new)) <= _MAX_LINES:
+        return text
+    return cut(text, _MAX_BYTES).removesuffix("\n") + "\n[The rest is in the session's patch.]\n"
+
+
+def _shared(old: list[str], new: list[str]) -> int:
+    return sum(takewhile(bool, map(str.__eq__, old, new)))
+
+
+def _finished(line: str, skipped: int) -> str:
+    if line.startswith("@@"):
+        return re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + skipped), line)
+    return line if line.endswith("\n") else line + "\n\\ No newline at end of file\n"

@@ -1,0 +1,73 @@
+"""The tool `execute`. A command that runs to its end is a successful call, whatever its exit code."""
+
+import json
+import signal
+from contextlib import suppress
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, field_validator
+
+from runs.kernel.text import Json
+from runs.kernel.tools.base import Context, Output
+from runs.kernel.tools.builtin import STRING, Arguments, built_in, without_nul
+from runs.kernel.tools.command import Command, Overrun
+from runs.kernel.workspace import Workspace
+
+_HEAD_BYTES, _TAIL_BYTES = 5000, 10_000  # Test runners put their verdict last.
+_NOT_STARTED = (
+    "The program could not be started. argv[0] is the program alone, and each argument is an item of its own. "
+    "There is no shell, and only the system's programs and the administrator's folders are here."
+)
+
+
+class ExecuteArguments(Arguments):
+    argv: list[Annotated[str, Field(max_length=100_000), AfterValidator(without_nul)]] = Field(min_length=1)
+    timeout: float = Field(30.0, gt=0)
+
+    @field_validator("argv", mode="before")
+    @classmethod
+    def _a_list(cls, argv: object) -> object:
+        if isinstance(argv, str):
+            with suppress(ValueError, RecursionError):
+                argv = json.loads(argv)  # Some models encode it twice.
+        if not isinstance(argv, list):
+            raise ValueError('must be a list of strings, such as ["python3", "-m", "pytest"]')
+        return argv
+
+
+async def _execute(workspace: Workspace, context: Context, args: Json) -> Output:
+    with workspace.writing() as copy:
+        command = Command(copy, workspace.source, await workspace.measured(copy), context.hold)
+        code = size = None
+        try:
+            code = await command.run(args["argv"], args["timeout"])
+            size = await command.check_disk()
+        except Overrun as overrun:
+            verdict = "The command was stopped:" if code is None else f"Exit code {code}, but"
+            return Output(f"{verdict} {overrun}.\n{_shortened(command.output)}", ok=False, detail={"exit_code": code})
+        finally:
+            workspace.size = size
+    text = f"Exit code {code}{_signal_behind(code)}.\n{_shortened(command.output)}"
+    started = not (code in (126, 127) and command.output.startswith(b"nice: "))
+    text = text if started else text.replace("nice: ", "", 1) + _NOT_STARTED
+    return Output(text, ok=started, detail={"exit_code": code})
+
+
+def _signal_behind(code: int) -> str:
+    return f" ({signal.strsignal(code - 128)})" if 128 < code < 160 else ""
+
+
+def _shortened(output: bytearray) -> str:
+    if (left_out := len(output) - _HEAD_BYTES - _TAIL_BYTES) > 0:
+        output = output[:_HEAD_BYTES] + f"\n[{left_out:,} bytes left out.]\n".encode() + output[-_TAIL_BYTES:]
+    return output.decode(errors="replace") or "[No output.]"
+
+
+EXECUTE = built_in(
+    "execute",
+    "Run a program in the workspace, with no shell and no network. timeout is in seconds.",
+    "write",
+    ExecuteArguments,
+    {"argv": {"type": "array", "items": STRING}, "timeout": {"type": "number", "default": 30}},
+    _execute,
+)

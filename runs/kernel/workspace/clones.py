@@ -1,0 +1,137 @@
+"""Git URLs as workspaces: one shallow checkout for each URL, in PLNT_HOME/clones/<digest>/current."""
+
+import asyncio
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+import uuid
+from pathlib import Path
+from urllib.parse import unquote
+
+from runs.kernel.errors import Refusal
+from runs.kernel.workspace.disk import Size, check_size, measure, refusing, remove, unfinished_folder
+from runs.kernel.workspace.jobs import in_turns
+from runs.kernel.workspace.process import supervise
+
+CLONE_SECONDS = 120
+_URL = re.compile(r"(?:https?|ssh|git)://[\w\[].*|file:///.+|/.+|\w[\w.-]*@\w[\w.-]*:(?![:-]).+")
+_CLONE = "-c core.hooksPath=/dev/null -c core.fsmonitor=false clone --quiet --depth=1 --no-tags --no-local --template="
+_KEPT_VARIABLES = ("GIT_SSH", "GIT_SSL", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
+_ADVICE = "Raise the limit, or check the repository out yourself and register its folder."
+
+
+def fetch_clone(url: str, home: Path, max_bytes: int) -> Path:
+    """Clone, or refresh the clone. A failure raises `Refusal`, and leaves the one before in place."""
+    return Path(asyncio.run(cloned(url, home, max_bytes, refresh=True)))
+
+
+async def cloned(url: str, home: Path, max_bytes: int, *, refresh: bool = False) -> str:
+    """The folder that holds the URL's files."""
+    url = url.strip()
+    if not (url.isprintable() and len(url) < 2000 and _URL.fullmatch(url)):
+        forms = "https://host/path, ssh://host/path, user@host:path or file:///path"
+        raise Refusal("workspace/invalid", f"That is not a git URL that Planter accepts. Write it as {forms}.")
+    store = f"{home}/clones/{hashlib.sha256(url.encode()).hexdigest()[:32]}"
+    if not refresh and (current := _current(store)):
+        return current
+    with refusing(f"{public_url(url)} could not be cloned"):
+        os.makedirs(store, 0o700, exist_ok=True)
+        with open(f"{store}.lock", "w") as lock:
+            while not _try_lock(lock.fileno()):
+                await asyncio.sleep(0.05)
+            if not refresh and (current := _current(store)):
+                return current
+            return await _replace(url, Path(store), max_bytes)
+
+
+def public_url(url: str) -> str:
+    """The URL without whatever could be a credential."""
+    return re.sub(r"(?<=://).*@|\?.*", "", url)
+
+
+def git_program() -> str:
+    if program := shutil.which("git"):
+        return program
+    raise Refusal("workspace/no_git", "Git URLs and patches need the program git. Install it on the server.")
+
+
+def _current(store: str) -> str | None:
+    """The checkout's own name, so that a refresh does not change files under a run."""
+    try:
+        checkout = f"{store}/{os.readlink(f'{store}/current')}"
+    except OSError:
+        return None
+    return checkout if os.access(checkout, os.F_OK) else None
+
+
+def _try_lock(fd: int) -> bool:
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+async def _replace(url: str, store: Path, max_bytes: int) -> str:
+    work, name = unfinished_folder(store), f"checkout-{uuid.uuid4().hex}"
+    try:
+        await _clone(url, work, max_bytes)
+        check_size(await in_turns(measure(work / "files")), max_bytes, _ADVICE)
+        previous = _current(str(store))
+        (work / "files").rename(store / name)
+        (work / "current").symlink_to(name)
+        (work / "current").replace(store / "current")
+        for old in list(store.glob("checkout-*")):
+            if old.name not in (name, os.path.basename(previous or "")):  # Live runs may be reading the one before.
+                old.rename(work / old.name)
+    finally:
+        await asyncio.to_thread(remove, work)
+    return str(store / name)
+
+
+async def _clone(url: str, work: Path, max_bytes: int) -> None:
+    output = bytearray()
+
+    def take(chunk: bytes) -> None:
+        output.extend(chunk[: 8000 - len(output)])
+
+    async def watch_size() -> None:
+        while True:
+            await asyncio.sleep(0.2)
+            size = await in_turns(measure(work))  # Each file's content is here twice, beside git's own files.
+            check_size(Size(size.bytes // 2 - 10_000, size.files - 100), max_bytes, _ADVICE)
+
+    argv = [git_program(), *_CLONE.split(), f"--separate-git-dir={work}/git", "--", url, f"{work}/files"]
+    try:
+        async with asyncio.timeout(CLONE_SECONDS):
+            failed = await supervise(argv, _environment(), take, [watch_size])
+        cause = _without_credentials(" ".join(output.decode(errors="replace").split()), url)[:500]
+    except TimeoutError:
+        failed, cause = True, f"it took more than {CLONE_SECONDS:g} s."
+    if failed:
+        raise Refusal("workspace/clone_failed", f"{public_url(url)} could not be cloned: {cause}")
+
+
+def _environment() -> dict[str, str]:
+    """The operator's own git settings apply, for proxies, certificates and credential helpers."""
+    environment = {
+        name: value for name, value in os.environ.items() if name[:4] != "GIT_" or name.startswith(_KEPT_VARIABLES)
+    }
+    return environment | {
+        "GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file",
+        "GIT_TERMINAL_PROMPT": "0",
+        "GIT_ASKPASS": "",
+        "SSH_ASKPASS_REQUIRE": "never",
+        "GCM_INTERACTIVE": "never",
+        "GIT_LFS_SKIP_SMUDGE": "1",
+    }
+
+
+def _without_credentials(text: str, url: str) -> str:
+    secrets = re.findall(r"://(.*)@", url) + re.findall(r"\?(.+)", url)
+    pieces = {piece for secret in secrets for piece in (secret, *re.split(r"[:/@]", secret)) if piece != "git"}
+    for piece in sorted(filter(None, pieces | set(map(unquote, pieces))), key=len, reverse=True):
+        text = re.sub(rf"(?<!\w){re.escape(piece)}(?!\w)", "***", text)
+    return text
