@@ -12,11 +12,12 @@ from runs.kernel.errors import Refusal, Stop
 from runs.kernel.events import Draft
 from runs.kernel.gate.core import Gate
 from runs.kernel.gate.prompt_bound import PromptBound
-from runs.kernel.host import Model
+from runs.kernel.host import DRILL, Model
 from runs.kernel.limits.meters import Meters
 from runs.kernel.messages import Message, Reply, Request, ToolCall, ToolSchema
 from runs.kernel.providers import connect
 from runs.kernel.providers.base import ModelError, Provider
+from runs.kernel.providers.pools import current_pool
 from runs.kernel.text import Json
 
 MAX_RETRIES = 2
@@ -36,6 +37,8 @@ async def open_model(gate: Gate, alias: str | None) -> tuple[str, Model, Provide
     if alias not in run.providers:
         async with gate.clock("local_preflight_timeout_ms"):
             key = await run.terms.keyring.secret(model.credential) if model.credential else None
+        if model.provider != DRILL:
+            await current_pool()  # The first one loads libraries: not a wait for a call's deadline or reservation.
         run.providers[alias] = connect(model, key, run.terms.host.credentials.get(model.credential or ""))
     return alias, model, run.providers[alias]
 

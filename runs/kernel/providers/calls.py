@@ -1,5 +1,6 @@
 """Tool calls, put together from the pieces that a stream brings."""
 
+import re
 import secrets
 from dataclasses import dataclass, field
 from io import StringIO
@@ -8,6 +9,7 @@ from pydantic_core import from_json
 
 from runs.kernel.text import Json, byte_size, clean, encode
 
+_ID = re.compile(rb'"id":("(?:[^"\\]|\\.)*")')
 _CALL_BYTES = 256  # What a call holds besides its text, so that endless empty calls meet the memory limit too.
 
 
@@ -78,7 +80,7 @@ class Calls:
 
     def finish(self, request: bytes, *, cut: bool) -> list[tuple[PartialCall, str]]:
         """Each call and its arguments, with an id that neither the request nor another call has."""
-        finished, taken = [], {""}
+        finished, taken = [], {b'""', *(_ID.findall(request) if self._calls else ())}
         for call in self._calls:
             arguments = clean(call.arguments.getvalue())
             if not (call.name or arguments):
@@ -87,8 +89,8 @@ class Calls:
                 # Blank means no arguments, unless the cap came first: then they must not parse.
                 arguments = "{" if cut and call is self._calls[-1] else "{}"
             call.id, call.name = clean(call.id), clean(call.name) or "unnamed"
-            if call.id in taken or encode(call.id) in request:
+            if encode(call.id) in taken:
                 call.id = secrets.token_hex(5)[:9]  # Mistral's templates insist on nine letters and digits.
-            taken.add(call.id)
+            taken.add(encode(call.id))
             finished.append((call, arguments))
         return finished

@@ -92,7 +92,7 @@ _KINDS = (
     Kind("model/forbidden", "does not let this key make the call",
          lambda target: f"Check the key's permissions and region with the provider. {key_hint(target)}", None, (403,)),
     Kind("model/wrong_address", "has no such route", lambda target: f"{_CHECK_ADDRESS} {fetch_hint(target)}",
-         None, (404, 405)),
+         r"unexpected endpoint", (404, 405)),
     Kind("model/wrong_address", "answered with a redirect, which Planter never follows",
          lambda _: "Set the model's base_url to the final address.", None, (301, 302, 303, 307, 308)),
 )
@@ -183,7 +183,8 @@ def untrusted(target: Target, why: str) -> ModelError:
 
 def bad_address(target: Target) -> ModelError:
     message = f"{target.address}, or the proxy for it, is not a usable address."
-    return ModelError("model/wrong_address", message, "Check the model's base_url, and HTTPS_PROXY.", never_ran=True)
+    hint = "Check the model's base_url, and that HTTPS_PROXY and ALL_PROXY, if set, name an HTTP proxy."
+    return ModelError("model/wrong_address", message, hint, never_ran=True)
 
 
 def unsendable_key(target: Target) -> ModelError:

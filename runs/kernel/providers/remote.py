@@ -7,6 +7,7 @@ from typing import Any
 
 from runs.kernel.host import Credential, Model
 from runs.kernel.messages import Reply, Request
+from runs.kernel.presets import PRESETS
 from runs.kernel.providers import anthropic, failures, ollama, openai
 from runs.kernel.providers.base import Listener, ModelError
 from runs.kernel.providers.framing import parse
@@ -20,6 +21,7 @@ ERROR_SECONDS = 5
 DOCUMENT_BYTES = 8 * 1024 * 1024
 LINGER_SECONDS = 0.1  # After a reply's last event, for the end of the response, which frees the connection.
 _DIALECTS = {"openai": openai.DIALECT, "anthropic": anthropic.DIALECT, "ollama": ollama.DIALECT}
+_LLAMA_CPP = (b"Server", b"llama.cpp")  # It is often installed as openai-compat.
 _HEADERS = {"content-type": "application/json", "accept-encoding": "identity", "user-agent": "planter"}
 
 
@@ -29,17 +31,16 @@ class RemoteProvider:
         self.dialect = _DIALECTS[self.target.preset.protocol]
         self._url = self.target.url(self.dialect.chat_path)
         self._headers = _HEADERS | self.dialect.headers(key)
-        if not self.target.preset.keeps_connections:
-            self._headers["connection"] = "close"
 
     def encode(self, request: Request) -> bytes:
         return encode(self.dialect.body(self.target, request))
 
     async def send(self, body: bytes, listener: Listener) -> Reply:
-        self._check_key()
-        reader = self.dialect.reader(self.target)
+        headers, reader = self._next_headers(), self.dialect.reader(self.target)
         try:
-            async with (await current_pool()).exchange(self.target, self._url, self._headers, body) as (head, chunks):
+            async with (await current_pool()).exchange(self.target, self._url, headers, body) as (head, chunks):
+                if _LLAMA_CPP in head.headers.raw:
+                    self.target.manner.keeps_connections = PRESETS["llamacpp"].keeps_connections
                 if head.status_code >= 300:
                     said = await _error_body(chunks)
                     with suppress(*WRONG_SHAPE):
@@ -53,18 +54,18 @@ class RemoteProvider:
 
     async def get(self, path: str) -> Any:
         """A JSON document, such as the list of models; or its text, if it is not JSON."""
-        self._check_key()
-        url = self.target.url(path)
-        async with (await current_pool()).exchange(self.target, url, self._headers, None) as (head, chunks):
+        headers, url = self._next_headers(), self.target.url(path)
+        async with (await current_pool()).exchange(self.target, url, headers, None) as (head, chunks):
             if head.status_code >= 300:
                 raise failures.refused(self.target, head.status_code, await _error_body(chunks))
             data = bytearray()
             await _fill(data, chunks, DOCUMENT_BYTES)
         return _json_or_text(data)
 
-    def _check_key(self) -> None:
+    def _next_headers(self) -> dict[str, str]:
         if self.target.key and not self.target.key.isascii():
             raise failures.unsendable_key(self.target)
+        return self._headers if self.target.manner.keeps_connections else self._headers | {"connection": "close"}
 
     def _refusal(self, status: int, said: object, retry_after: str | None, body: bytes) -> ModelError:
         error = failures.refused(self.target, status, said, retry_after)

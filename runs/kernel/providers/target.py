@@ -26,6 +26,7 @@ class Manner:
 
     forcing: Forcing
     cap_field: str
+    keeps_connections: bool
     asks_for_usage: bool = True
     reasoning_off: bool = False
 
@@ -79,4 +80,5 @@ def _locate(provider: str, base_url: str | None) -> tuple[str, str]:
 @lru_cache(maxsize=1024)
 def _manner_of(provider: str, name: str, address: str, params: bytes) -> Manner:
     """One for each model and its params, since those can decide what a server accepts."""
-    return Manner(PRESETS[provider].forcing, PRESETS[provider].cap_field)
+    preset = PRESETS[provider]
+    return Manner(preset.forcing, preset.cap_field, preset.keeps_connections)

@@ -53,6 +53,7 @@ class Pool:
     def _route(self, target: Target, url: str) -> tuple[httpx.URL, AiohttpTransport]:
         try:
             address = httpx.URL(url)
+            address.raw_host.decode().encode("idna")  # The resolver would raise on an empty or overlong label.
             proxy = proxy_for(address)
         except (httpx.InvalidURL, ValueError):
             raise failures.bad_address(target) from None
@@ -67,6 +68,8 @@ def proxy_for(address: httpx.URL) -> httpx.Proxy | None:
     loopback = address.host in ("localhost", "127.0.0.1", "::1")
     if not proxy or loopback or proxy_bypass(address.netloc.decode()):
         return None
+    if proxy.startswith("socks"):
+        raise ValueError("aiohttp speaks to HTTP proxies alone")
     return httpx.Proxy(proxy if "://" in proxy else f"http://{proxy}")
 
 

@@ -40,7 +40,7 @@ def outcome(model, wire, turn):
         finally:
             await close_connections()
         assert reply.text or reply.calls
-        assert b"\\u0000" not in encode(reply)
+        assert b"\\u0000" not in encode(reply).replace(b"\\\\", b"")
         assert client.body([*HELLO, reply.message()])["messages"][-1]["role"] == "assistant"
         return reply
 

@@ -144,8 +144,11 @@ async def test_cancelling_closes_the_connection(client):
     assert await eventually(lambda: client.script.heard[0].hung_up_at)
 
 
-@pytest.mark.parametrize("provider, connections", [("openai-compat", 1), ("llamacpp", 3)])
-async def test_connections_are_reused_where_that_is_safe(client_for, provider, connections):
+@pytest.mark.parametrize(
+    "provider, server, connections",
+    [("openai-compat", "any", 1), ("llamacpp", "any", 3), ("openai-compat", "llama.cpp", 2)],
+)
+async def test_connections_are_reused_where_that_is_safe(client_for, provider, server, connections):
     client, peers = client_for("openai", provider=provider), set()
 
     class Noting(Raw):
@@ -154,7 +157,7 @@ async def test_connections_are_reused_where_that_is_safe(client_for, provider, c
             return await super().play(request, number)
 
     for _ in range(3):
-        await client.ask(Noting(client.says("Hi")))
+        await client.ask(Noting(client.says("Hi"), headers={"Server": server}))
     assert len(peers) == connections
 
 
@@ -176,6 +179,14 @@ async def test_a_proxy_is_used_and_its_password_is_not_shown(client_for, monkeyp
     assert KEY.encode() not in heard[0]
     assert (error.never_ran, "407" in error.message, "hunter2" in error.message) == (True, True, False)
     assert [proxy_for(httpx.URL(f"https://{host}")) for host in ("a.inside.invalid", "localhost:1")] == [None, None]
+
+
+@pytest.mark.parametrize("host, scheme", [("a..invalid", "http"), ("model.invalid", "socks5")])
+async def test_an_unusable_address_or_proxy_is_an_error_before_any_connection(client_for, monkeypatch, host, scheme):
+    async with replying(b"") as (origin, heard):
+        monkeypatch.setenv("https_proxy", origin.replace("http", scheme))
+        error = await client_for("openai", base_url=f"https://{host}").fail([])
+    assert (error.code, error.never_ran, heard) == ("model/wrong_address", True, [])
 
 
 def test_importing_providers_loads_no_heavy_library():

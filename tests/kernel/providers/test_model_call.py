@@ -30,7 +30,6 @@ def bases(run):
 
 
 async def test_keep_alives_for_ever_are_cut_off_at_the_deadline(talk, wire):
-    await talk(Raw(wire.lines(["Loads the HTTP libraries."])))
     run, script = await talk(Raw(itertools.repeat(wire.keep_alive), gap=0.005), limits={"llm_request_timeout_ms": 500})
     assert (run.ending.error["limit"], bases(run)) == ("llm_request_timeout_ms", ["upper_bound"])
     assert await eventually(lambda: script.heard[0].hung_up_at)
