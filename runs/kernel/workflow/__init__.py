@@ -1,10 +1,61 @@
 """A bundle's own workflow, run in the sandbox."""
 
+import json
+from contextlib import closing
 from typing import Any
 
+from runs.kernel.errors import Stop
 from runs.kernel.gate.core import Gate
+from runs.kernel.missions.bounds import SandboxLimits
+from runs.kernel.sandbox.errors import Exhausted, ProgramError
+from runs.kernel.sandbox.session import Printed, Session, open_session
+from runs.kernel.sandbox.source import Source
+from runs.kernel.sandbox.values import copy_out
+from runs.kernel.sandbox.workers import WORKFLOWS
+from runs.kernel.text import byte_size, clean, encode
+from runs.kernel.toolbox import Toolbox
+from runs.kernel.workflow.capabilities import Capabilities
+from runs.kernel.workflow.parallel import PRELUDE
+
+PRINTED_SHOWN = 1000  # Characters, in the hint of a failed run.
+_RESULT = "terminal_result_bytes"
 
 
 async def run_workflow(gate: Gate) -> Any:
     """The workflow's result, as plain JSON values, or `Stop`."""
-    raise NotImplementedError
+    bundle = gate.run.terms.agent.bundle
+    workflow = bundle.manifest.workflow
+    assert workflow is not None
+    gate.check("entry_source_bytes", byte_size(bundle.entry_source))
+    limits = SandboxLimits(gate, "workflow")
+    printed, capabilities = limits.printed(), Capabilities(gate, await Toolbox.open(gate, workflow.tools))
+    try:
+        with closing(capabilities.parallel):
+            async with open_session(WORKFLOWS, limits.bounds, capabilities.answer, printed) as session:
+                await session.begin(capabilities.names, {}, PRELUDE)
+                value = await _run(gate, session, Source(workflow.entry, bundle.entry_source))
+        result, size = await copy_out(value, gate.limit(_RESULT), as_json=True)
+    except Exhausted as exhausted:
+        raise limits.breach(exhausted.resource) from None
+    except ProgramError as error:
+        raise _failure(clean(str(error)), capabilities, printed) from None
+    finally:
+        limits.note(printed)
+    gate.check(_RESULT, size)
+    return result
+
+
+async def _run(gate: Gate, session: Session, source: Source) -> Any:
+    spec = gate.run.spec
+    message = {"text": spec.text} if spec.input is None else spec.input
+    await session.run(source)
+    # Through JSON, which mends the unpaired surrogates that the sandbox cannot hold.
+    return await session.run(Source(None, "await run(_planter_input)"), {"_planter_input": json.loads(encode(message))})
+
+
+def _failure(message: str, capabilities: Capabilities, printed: Printed) -> Stop:
+    """A failed call that the workflow did not catch keeps its own code and hint."""
+    if cause := capabilities.cause_of(message):
+        return Stop("error", cause.code, message, cause.hint)
+    hint = f"The workflow last printed:\n{clean(printed.text[-PRINTED_SHOWN:])}" if printed.size else None
+    return Stop("error", "workflow/failed", message, hint)

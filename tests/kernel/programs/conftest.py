@@ -1,0 +1,11 @@
+import asyncio
+
+import pytest
+
+from runs.kernel.sandbox import close_sandboxes
+
+
+@pytest.fixture(scope="session", autouse=True)
+def sandboxes():
+    yield
+    asyncio.run(close_sandboxes())
