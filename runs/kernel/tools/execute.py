@@ -1,19 +1,22 @@
 """The tool `execute`. A command that runs to its end is a successful call, whatever its exit code."""
 
 import json
+import os
 import signal
 from contextlib import suppress
 from typing import Annotated
 
 from pydantic import AfterValidator, Field, field_validator
 
-from runs.kernel.text import Json
+from runs.kernel.text import Json, suggestion
 from runs.kernel.tools.base import Context, Output
 from runs.kernel.tools.builtin import STRING, Arguments, built_in, without_nul
 from runs.kernel.tools.command import Command, Overrun
-from runs.kernel.workspace import Workspace
+from runs.kernel.tools.sandbox import search_path
+from runs.kernel.workspace import Workspace, WorkspaceSource
 
 _HEAD_BYTES, _TAIL_BYTES = 5000, 10_000  # Test runners put their verdict last.
+_LAUNCHER = "nice: "  # How the last of the sandbox's wrappers starts its own errors.
 _NOT_STARTED = (
     "The program could not be started. argv[0] is the program alone, and each argument is an item of its own. "
     "There is no shell, and only the system's programs and the administrator's folders are here."
@@ -47,10 +50,16 @@ async def _execute(workspace: Workspace, context: Context, args: Json) -> Output
             return Output(f"{verdict} {overrun}.\n{_shortened(command.output)}", ok=False, detail={"exit_code": code})
         finally:
             workspace.size = size
-    text = f"Exit code {code}{_signal_behind(code)}.\n{_shortened(command.output)}"
-    started = not (code in (126, 127) and command.output.startswith(b"nice: "))
-    text = text if started else text.replace("nice: ", "", 1) + _NOT_STARTED
-    return Output(text, ok=started, detail={"exit_code": code})
+    output, detail = _shortened(command.output), {"exit_code": code}
+    if code in (126, 127) and output.startswith(_LAUNCHER):
+        cause = output.removeprefix(_LAUNCHER).strip() + _similar_program(args["argv"][0], workspace.source)
+        return Output(f"Exit code {code}.\n{cause}\n{_NOT_STARTED}", ok=False, detail=detail)
+    return Output(f"Exit code {code}{_signal_behind(code)}.\n{output}", detail=detail)
+
+
+def _similar_program(program: str, source: WorkspaceSource) -> str:
+    folders = filter(os.path.isdir, search_path(source).split(":"))
+    return suggestion(program, (name for folder in folders for name in os.listdir(folder) if name[:3] == program[:3]))
 
 
 def _signal_behind(code: int) -> str:

@@ -22,6 +22,7 @@ SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 _ISOLATION = "--unshare-all --unshare-user --disable-userns --die-with-parent --cap-drop ALL --hostname sandbox"
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives", "/etc/ld.so.cache")
+_HOSTS = Path(__file__).with_name("sandbox_hosts")
 _ENVIRONMENT = {
     "HOME": "/tmp",
     "USER": "planter",
@@ -59,14 +60,12 @@ def confined(argv: Sequence[str], files: str, source: WorkspaceSource, status_fd
     bwrap, prlimit = shutil.which("bwrap"), shutil.which("prlimit", path=SYSTEM_PATH)
     if sys.platform != "linux" or not bwrap or not prlimit:
         raise no_sandbox(f"{'prlimit' if bwrap else 'bwrap'} is not installed")
-    mounts = [os.path.abspath(os.path.expanduser(mount)) for mount in source.mounts]
-    path = ":".join([*(f"{mount}/bin" for mount in mounts if os.path.isdir(f"{mount}/bin")), SYSTEM_PATH])
     line = [bwrap, *_ISOLATION.split(), "--clearenv", "--proc", "/proc", "--dev", "/dev"]
-    for name, value in (_ENVIRONMENT | {"PATH": path}).items():
+    for name, value in (_ENVIRONMENT | {"PATH": search_path(source)}).items():
         line += ["--setenv", name, value]
     for folder in ("/tmp", "/dev/shm"):
         line += ["--size", str(TMP_BYTES), "--tmpfs", folder]
-    line += _read_only(mounts, source)
+    line += [*_read_only(source), "--ro-bind", str(_HOSTS), "/etc/hosts"]
     line += ["--bind", files, MOUNT_POINT, "--chdir", MOUNT_POINT, "--remount-ro", "/dev", "--remount-ro", "/"]
     if status_fd is not None:
         line += ["--json-status-fd", str(status_fd)]
@@ -75,9 +74,17 @@ def confined(argv: Sequence[str], files: str, source: WorkspaceSource, status_fd
     return [*line, "--", prlimit, *limits, "--", "nice", "--", *argv]
 
 
-def _read_only(mounts: list[str], source: WorkspaceSource) -> list[str]:
+def search_path(source: WorkspaceSource) -> str:
+    return ":".join([*filter(os.path.isdir, (f"{mount}/bin" for mount in _mounts(source))), SYSTEM_PATH])
+
+
+def _mounts(source: WorkspaceSource) -> list[str]:
+    return [os.path.abspath(os.path.expanduser(mount)) for mount in source.mounts]
+
+
+def _read_only(source: WorkspaceSource) -> list[str]:
     """Binds, with an empty folder over PLNT_HOME and the source wherever a bind would show them."""
-    home = os.path.realpath(source.home)
+    home, mounts = os.path.realpath(source.home), _mounts(source)
     private = [home, "/usr/src"]  # Images often keep an application, and its secrets, in /usr/src.
     if not source.git:
         private.append(os.path.realpath(os.path.expanduser(source.location)))

@@ -3,7 +3,9 @@
 import os
 import uuid
 from codecs import BOM_UTF8
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+from pydantic import AfterValidator
 
 from runs.kernel.errors import CallFailed
 from runs.kernel.text import Json, cut
@@ -21,9 +23,14 @@ from runs.kernel.workspace.view import Entry, Missing, meant, shown
 _COMPARED_BYTES = 1_000_000
 
 
+def _encodable(text: str) -> str:
+    text.encode()  # JSON can carry half of a surrogate pair.
+    return text
+
+
 class WriteArguments(Arguments):
     path: PathText
-    content: str
+    content: Annotated[str, AfterValidator(_encodable)]
 
 
 class _Before(NamedTuple):

@@ -9,6 +9,7 @@ from itertools import islice
 
 from runs.kernel.errors import Refusal
 from runs.kernel.text import clean
+from runs.kernel.workspace.clones import cloned
 from runs.kernel.workspace.copies import Copy, has_copy
 from runs.kernel.workspace.listing import names_in
 from runs.kernel.workspace.pages import decoded, text_start
@@ -49,7 +50,8 @@ def _looking_at(source: WorkspaceSource, path: str) -> Iterator[View]:
         if source.session_id and has_copy(source.home, source.session_id):
             yield Copy(source.home, source.session_id).view
         else:
-            yield asyncio.run(source_view(source))
+            clone = asyncio.run(cloned(source.location, source.home, source.max_bytes)) if source.git else None
+            yield source_view(source, clone)
     except OSError as error:
         code, status = ("workspace/no_such_file", 404) if isinstance(error, Missing) else ("workspace/unreadable", 422)
         raise Refusal(code, f"{clean(path[:300]) or '.'}: {error.strerror}.", status) from None

@@ -18,7 +18,7 @@ from typing import BinaryIO, NamedTuple, TextIO
 
 from runs.kernel.errors import Refusal
 from runs.kernel.workspace.disk import Size, check_size, remove, unfinished_folder
-from runs.kernel.workspace.hidden import HEAD_BYTES, Rules
+from runs.kernel.workspace.hidden import HEAD_BYTES, Rules, folded
 from runs.kernel.workspace.jobs import Job
 from runs.kernel.workspace.view import Entry, File, View
 
@@ -122,7 +122,7 @@ class _Copier:
                 yield
 
     def _withhold(self, entry: Entry, _: OSError | None = None) -> None:
-        self.withheld.append(entry.path.lower())
+        self.withheld.append(folded(entry.path))
 
     def _copy(self, entry: Entry) -> Job[None]:
         if entry.kind == "folder":

@@ -15,6 +15,7 @@ from runs.kernel.workspace.source import within
 
 HEAD_BYTES = 65_536  # How much of a file is searched for a private key.
 READ_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+_CASE_MATTERS = sys.platform != "darwin"
 _MAX_IGNORE_BYTES = 256_000
 _SECRET_NAME = re.compile(
     r"\.git|\.env.*|\.ssh|\.gnupg|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|ssh_host_\w+_key"
@@ -29,6 +30,10 @@ Verdict = Callable[[bytes], bool | None]  # Whether one .gitignore ignores a pat
 Layers = tuple[tuple[Verdict, bytes], ...]  # Nearest first, each with the way from its folder to the one in hand.
 
 
+def folded(path: str) -> str:
+    return path if _CASE_MATTERS else path.lower()
+
+
 def holds_private_key(content: bytes) -> bool:
     return b"PRIVATE KEY" in content and _PRIVATE_KEY.search(content, 0, HEAD_BYTES) is not None
 
@@ -38,7 +43,7 @@ class Rules:
     """Folders are written "" for the root, and otherwise with a slash at the end."""
 
     root: str | None  # Where .gitignore files are read. None in a copy, which keeps those that it was made with.
-    sealed: set[str]  # Paths that are hidden whatever they are called, in lower case.
+    sealed: set[str]  # Paths that are hidden whatever they are called, each `folded`.
     outer: list[tuple[str, str]]  # The .gitignore files above the root: each one's text, and the way down from it.
     ignores: dict[str, str] = field(default_factory=dict)  # Those at and below the root, by folder.
     read_at: int = field(default_factory=time.time_ns)  # No .gitignore was read before this.
@@ -47,11 +52,11 @@ class Rules:
     @classmethod
     def of_folder(cls, root: str, real_home: str) -> "Rules":
         home = within(real_home, root)
-        return cls(root, {home.lower()} if home else set(), _outer_ignores(root))
+        return cls(root, {folded(home)} if home else set(), _outer_ignores(root))
 
     def hides(self, folder: str, name: str, is_folder: bool) -> bool:
         """`folder` is known to be in sight."""
-        if _SECRET_NAME.fullmatch(name) or (self.sealed and (folder + name).lower() in self.sealed):
+        if _SECRET_NAME.fullmatch(name) or (self.sealed and folded(folder + name) in self.sealed):
             return True
         layers = self._layers_of(folder)
         return bool(layers) and _ignored(layers, name + "/" if is_folder else name)
@@ -130,11 +135,12 @@ def _compile(text: str) -> Verdict:
 
     options = re2.Options()
     options.encoding, options.dot_nl, options.log_errors = re2.Options.Encoding.LATIN1, True, False
-    options.case_sensitive, options.max_mem = sys.platform != "darwin", 64 << 20
+    options.case_sensitive, options.max_mem = _CASE_MATTERS, 64 << 20
     patterns, ignoring = re2.Set.SearchSet(options), []
     for line in text.replace("\r\n", "\n").split("\n"):
         with suppress(ValueError, re2.error):  # Git passes over a malformed pattern too.
-            regex, ignores = GitIgnoreSpecPattern.pattern_to_regex(line)
+            # pathspec reads a/**/ as a/ itself; to git it is the folders inside.
+            regex, ignores = GitIgnoreSpecPattern.pattern_to_regex(line + "*/" if line.endswith("/**/") else line)
             if regex is not None:
                 patterns.Add(_for_one_entry(regex).encode("latin-1"))
                 ignoring.append(bool(ignores))

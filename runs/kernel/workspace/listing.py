@@ -14,6 +14,7 @@ from runs.kernel.workspace.view import View, shown
 
 _ENTRIES, _BYTES = 40, 1500
 _FOLDERS, _SCANNED = 12, 200  # How many folders the prompt's listing opens, and how many names it reads in each.
+_LEAST = 4  # Entries taken from a folder once the listing has enough files.
 _SETTLED_NS = 2_000_000_000  # Timestamps are coarse: a second change this soon could leave one as it was.
 _REMEMBERED = 256
 _SIDE_FOLDERS = {"docs", "doc", "examples", "node_modules", "vendor", "third_party", "static", "assets", "__pycache__"}
@@ -105,9 +106,11 @@ def _sample(view: View) -> dict[str, list[str]]:
     queue = deque([""])
     while queue and len(folders) < _FOLDERS:
         folder = queue.popleft()
+        files = sum(not path.endswith("/") for paths in folders.values() for path in paths)
+        wanted = max(_LEAST, _ENTRIES - files) if folder else 2 * _ENTRIES
         paths = folders[folder] = []
         with suppress(OSError):
-            paths += sorted(islice(names_in(view, folder, _SCANNED), 2 * _ENTRIES), key=_is_aside)
+            paths += sorted(islice(names_in(view, folder, _SCANNED), wanted), key=_is_aside)
         paths[:] = [path for path in paths if path.startswith(folder)]  # Not what a link to a folder leads to.
         inner = [path for path in paths if path.endswith("/") and not _is_aside(path)]
         if inner and all(path.endswith("/") or _is_aside(path) for path in paths):

@@ -58,7 +58,8 @@ async def open_workspace(source: WorkspaceSource, *, writable: bool) -> Workspac
     """Raises `Refusal` with the cause."""
     with refusing("The workspace could not be opened"):
         if not has_copy(source.home, source.session_id):
-            view = await source_view(source)
+            clone = await cloned(source.location, source.home, source.max_bytes) if source.git else None
+            view = source_view(source, clone)
             if not writable:
                 return Workspace(source, view)
             await in_turns(make_copy(view, source.home, source.session_id, source.max_bytes))
@@ -67,10 +68,9 @@ async def open_workspace(source: WorkspaceSource, *, writable: bool) -> Workspac
         return Workspace(source, copy.view, copy if writable else None)
 
 
-async def source_view(source: WorkspaceSource) -> View:
-    if source.git:
-        root = await cloned(source.location, source.home, source.max_bytes)
-        return View(root, Rules(root, set(), []))
+def source_view(source: WorkspaceSource, clone: str | None) -> View:
+    if clone:
+        return View(clone, Rules(clone, set(), []))
     home = real_path(source.home)
     root = real_folder(source.location, home)
     return View(root, Rules.of_folder(root, home))

@@ -1,0 +1,3 @@
+from tests.kernel.workspace.desk import desk
+
+__all__ = ["desk"]
