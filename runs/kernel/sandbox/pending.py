@@ -15,6 +15,7 @@ class Group:
     """The branches of one parallel call."""
 
     outer: "Group | None" = None
+    depth: int = 0
     stopped: bool = False
     tasks: set[asyncio.Task[Any]] = field(default_factory=set)  # Those of inner groups too.
 

@@ -9,9 +9,10 @@ from typing import Any
 
 from runs.kernel.gate.core import Gate
 from runs.kernel.sandbox.pending import Group, Later
-from runs.kernel.sandbox.session import Call
+from runs.kernel.sandbox.session import Call, Raise
 
 FORK, FAIL, JOIN = "_planter_fork", "_planter_fail", "_planter_join"
+DEEPEST = 100
 _TIMEOUT = "parallel_timeout_ms"
 
 # Each lane takes the next item until none is left. A branch holds no slot, so nesting cannot deadlock.
@@ -69,13 +70,18 @@ class Parallel:
 
     def answer(self, call: Call) -> Later | None:
         if call.name == FORK:
-            group = Group(call.group)
+            if call.group.depth >= DEEPEST:  # Each branch has a fresh stack, so Monty's own limit never binds.
+                raise Raise(RecursionError(f"pmap and pcalls may be nested at most {DEEPEST} deep"))
+            group = Group(call.group, call.group.depth + 1)
             return Later(self._fork(group), group)
-        group, clock = self._open[call.args[0]]
+        token = call.args[0] if call.args else None
+        if not isinstance(token, int) or token not in self._open:
+            raise Raise(RuntimeError(f"{call.name} is for pmap's own use"))
+        group, clock = self._open[token]
         if call.name == FAIL:
             group.stop()
             return None
-        del self._open[call.args[0]]
+        del self._open[token]
         clock.stop()
         group.stopped = False  # A task that a branch left behind may yet be awaited outside it.
         return Later(asyncio.sleep(0), group.outer)

@@ -56,6 +56,11 @@ async def test_a_runaway_workflow_is_stopped_by_a_named_limit(rig, body, limit):
     assert (await error_of(rig, body))["limit"] == limit
 
 
+async def test_recursion_through_pmap_has_a_depth_limit(rig):
+    error = await error_of(rig, "async def deeper(n):\n    await pmap(deeper, [n])\nawait deeper(0)")
+    assert error["message"].startswith("workflow.py, line 3: RecursionError")
+
+
 async def test_huge_arguments_fail_only_that_call(rig):
     record = await evaluating(rig, DOUBLED + "read_file(a)")
     assert "capability_argument_bytes" in record.ending.result[0]["error"]
