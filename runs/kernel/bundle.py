@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from runs.kernel.documents import NAME_PATTERN, NAME_RULE, read_text
 from runs.kernel.errors import Refusal
 from runs.kernel.install_settings import SCHEMA_FILE, parse_settings_schema
 from runs.kernel.manifest import INVALID, PARSERS, Manifest, parse_manifest
-from runs.kernel.text import Json, clean, digest
+from runs.kernel.text import Json, clean, digest, suggestion
 
 PARENT = "parent"
 PROMPT_FILE = "prompt.md"
@@ -34,12 +34,20 @@ class Bundle:
     def entry_source(self) -> str:
         return self.files[self.manifest.workflow.entry] if self.manifest.workflow else self.prompt
 
+    def check_tools_exist(self, known: Collection[str]) -> None:
+        for name in self.manifest.tool_names:
+            if name not in known:
+                message = f"{self.name} declares the tool {name}, which is neither built in nor granted to it"
+                raise Refusal("application/tool_unavailable", message + suggestion(name, known))
+
 
 def load_bundle(files: Mapping[str, str], name: str | None = None, *, folder_name: str = "") -> Bundle:
     """The bundle is called `name`, or else what its manifest says, or else after its folder."""
     files = _as_typed(files)
     manifest = parse_manifest(files)
     name = name or manifest.meta.name or folder_name
+    if not name:
+        raise Refusal(INVALID, "meta.name: is required, since nothing else names this bundle")
     if not re.fullmatch(NAME_PATTERN, name):
         raise Refusal(INVALID, f"meta.name: {name!r:.80} {NAME_RULE}")
     if manifest.workflow:
@@ -54,13 +62,19 @@ def load_folder(folder: Path) -> Bundle:
     if not folder.is_dir():
         raise Refusal(INVALID, f"{folder}: not a folder; give the folder that holds the bundle's files")
 
-    def read(*names: str) -> dict[str, str]:
-        return {name: read_text(folder / name, INVALID) for name in names if (folder / name).is_file()}
-
-    files = read(*PARSERS, PROMPT_FILE, SCHEMA_FILE, "README.md")
-    if (workflow := parse_manifest(files).workflow) and _FILE_NAME.fullmatch(workflow.entry):
-        files |= read(workflow.entry)
+    files = gather_files(lambda name: read_text(folder / name, INVALID) if (folder / name).is_file() else None)
     return load_bundle(files, folder_name=folder.resolve().name)
+
+
+def gather_files(read: Callable[[str], str | None]) -> dict[str, str]:
+    """Those of a folder or archive that make the bundle. Whatever else lies there is left alone."""
+    files = {
+        name: text for name in (*PARSERS, PROMPT_FILE, SCHEMA_FILE, "README.md") if (text := read(name)) is not None
+    }
+    workflow = parse_manifest(_as_typed(files)).workflow
+    if workflow and _FILE_NAME.fullmatch(workflow.entry) and (source := read(workflow.entry)) is not None:
+        files[workflow.entry] = source
+    return files
 
 
 def _as_typed(files: Mapping[str, str]) -> dict[str, str]:

@@ -82,13 +82,19 @@ def fault_of(error: ErrorDetails) -> Fault:
 
 def read_text(path: Path, code: str) -> str:
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise Refusal(code, f"{path}: larger than {MAX_FILE_BYTES:,} bytes")
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise Refusal(code, f"{path}: not UTF-8 text; save it as UTF-8") from None
+        with path.open("rb") as file:
+            return decode_text(file.read(MAX_FILE_BYTES + 1), path, code)
     except OSError as error:
         raise Refusal(code, f"{path}: {error.strerror}") from None
+
+
+def decode_text(data: bytes, name: object, code: str) -> str:
+    if len(data) > MAX_FILE_BYTES:
+        raise Refusal(code, f"{name}: larger than {MAX_FILE_BYTES:,} bytes")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise Refusal(code, f"{name}: not UTF-8 text; save it as UTF-8") from None
 
 
 def parse_toml(text: str) -> Json:

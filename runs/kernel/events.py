@@ -17,7 +17,7 @@ class Event(NamedTuple):
     payload: str  # JSON, encoded once and passed on as it is.
 
     def json(self) -> str:
-        return (
+        return _on_one_line(
             f'{{"seq":{self.seq},"ts":{self.ts},"run_id":"{self.run_id}","agent_id":"{self.agent_id}",'
             f'"kind":"{self.kind}","payload":{self.payload}}}'
         )
@@ -32,7 +32,12 @@ class Draft(NamedTuple):
     text: str
 
     def json(self) -> str:
-        payload = {"text": self.text, "attempt": self.attempt}
-        return encode(
-            {"run_id": self.run_id, "agent_id": self.agent_id, "kind": "text_delta", "payload": payload}
-        ).decode()
+        envelope = {"run_id": self.run_id, "agent_id": self.agent_id, "kind": "text_delta"}
+        return _on_one_line(encode(envelope | {"payload": {"text": self.text, "attempt": self.attempt}}).decode())
+
+
+def _on_one_line(json: str) -> str:
+    """JSON leaves these three as they are, but many readers of streams take them for the end of a line."""
+    if json.isascii():
+        return json
+    return json.replace("\x85", "\\u0085").replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")

@@ -27,6 +27,7 @@ class RequiredTool:
 
     def withhold(self, answer: str) -> str:
         """Drop the answer, and return what to tell the model."""
+        self._gate.run.withheld += 1
         action = "refused" if self._reprompted else "reprompt"
         self._gate.record("guardrail", {"action": action, "tool": self.tool, "withheld_answer": answer})
         if self._reprompted:

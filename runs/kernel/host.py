@@ -15,8 +15,20 @@ from runs.kernel.text import Json, suggestion
 
 INVALID = "host/config_invalid"
 DRILL = "drill"
-BUILT_IN_NAMES = ("list_files", "read_file", "search", "write_file", "execute", "run_python", "plan")
-WORKFLOW_NAMES = ("llm", "llm_request", "agent", "evaluate", "check_source", "pmap", "pcalls", "data", "run")
+BUILT_IN_TOOLS = ("list_files", "read_file", "search", "write_file", "execute")
+_TAKEN_NAMES = (
+    "run_python",
+    "plan",
+    "llm",
+    "llm_request",
+    "agent",
+    "evaluate",
+    "check_source",
+    "pmap",
+    "pcalls",
+    "data",
+    "run",
+)
 # Planter sets these in each request; a model's `params` could otherwise undo a guardrail or a reservation.
 RESERVED_PARAMS = frozenset(
     {"model", "messages", "system", "tools", "tool_choice", "stream", "stream_options", "n", "best_of"}
@@ -207,6 +219,10 @@ class Host(Section):
         return self.model_dump(by_alias=True, exclude_unset=True) | {"limits": dict(self.limits)}
 
 
+def default_alias(models: dict[str, Model]) -> str | None:
+    return next((alias for alias, model in models.items() if model.default or len(models) == 1), None)
+
+
 def parse_host(source: str | bytes | Json) -> Host:
     try:
         return check_host(source if isinstance(source, dict) else parse_json(source))
@@ -254,6 +270,6 @@ def _check_accountable(host: Host, alias: str, model: Model) -> None:
 
 def _check_tool_names(alias: str, server: ToolServer) -> None:
     for name, remote in server.remote_names.items():
-        if name in BUILT_IN_NAMES + WORKFLOW_NAMES or not (name.isascii() and name.isidentifier()):
+        if name in BUILT_IN_TOOLS + _TAKEN_NAMES or not (name.isascii() and name.isidentifier()):
             problem = f"{name} is taken by Planter or is not an identifier; give the tool another name"
             raise Fault(["install", alias, "tools", remote, "as"], problem)

@@ -27,6 +27,10 @@ def complete_settings(schema: Json | None, settings: Json) -> Json:
         raise Refusal("application/config_invalid", str(Fault(["config", *fault.path], fault.problem))) from None
 
 
+def placeholders(prompt: str) -> list[str]:
+    return list(dict.fromkeys(_PLACEHOLDER.findall(prompt)))
+
+
 def fill_prompt(prompt: str, schema: Json | None, settings: Json) -> str:
     settings = complete_settings(schema, settings)
     optional = (schema or {}).get("properties", {})

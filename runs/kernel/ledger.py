@@ -161,8 +161,14 @@ def usage_of(receipts: Iterable[Receipt], limits: Mapping[str, int | None], call
     }
 
 
+def charged_microusd(receipts: Iterable[Receipt]) -> int | None:
+    """The accounting bound on a run's cost. None when all that may have been billed is unpriced."""
+    charges = [receipt.charged_microusd for receipt in receipts if receipt.basis != "free"]
+    return None if charges and set(charges) == {None} else sum(filter(None, charges))
+
+
 def _spend(billed: list[Receipt]) -> Json:
-    if billed and all(receipt.charged_microusd is None for receipt in billed):
+    if charged_microusd(billed) is None:
         return {"state": "unpriced", "microusd": None}
     known = [r.charged_microusd for r in billed if r.basis == "measured" and r.charged_microusd is not None]
     return {"state": "available" if len(known) == len(billed) else "incomplete", "microusd": sum(known)}

@@ -62,8 +62,9 @@ def _above_ceiling(name: str, asked: int, ceiling: Effective) -> Refusal:
     return Refusal("application/limit_above_ceiling", message)
 
 
-def check_event_room(manifest: Manifest, payload_bytes: int, trace_bytes: int) -> None:
+def check_event_room(manifest: Manifest, limits: dict[str, Effective]) -> None:
     """Refuse limits under which a run could not record its own start and end."""
+    payload_bytes, trace_bytes = limits["event_payload_bytes"].value or 0, limits["normal_event_bytes"].value or 0
     needed = 3 * (payload_bytes + ENVELOPE_BYTES)
     if manifest.events.policy == "normal" and trace_bytes < needed:
         raise Refusal(

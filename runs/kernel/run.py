@@ -15,7 +15,7 @@ from runs.kernel.errors import Refusal, Stop
 from runs.kernel.gate.core import Gate
 from runs.kernel.gate.model_call import open_model
 from runs.kernel.gate.state import RunState
-from runs.kernel.ledger import usage_of
+from runs.kernel.ledger import charged_microusd, usage_of
 from runs.kernel.messages import Message
 from runs.kernel.parent import Parent
 from runs.kernel.recorder import Recorder
@@ -38,6 +38,8 @@ class Ending:
     result: Any = None
     error: Json | None = None
     usage: Json = field(default_factory=dict)
+    charged_microusd: int | None = None
+    withheld: int = 0
     peaks: dict[str, int] = field(default_factory=dict)
     conversation: list[Message] | None = None  # None leaves the session's as it was.
     read_nothing: bool = False
@@ -133,6 +135,7 @@ class Run:
             ending.outcome, ending.error = stop.stopped, self._scrubbed(stop.payload())
             state.trace.record(self._gate.agent_id, "run_error", stop.payload())
         ending.usage = usage_of(state.ledger.receipts.values(), self._terms.limits, state.calls)
+        ending.charged_microusd, ending.withheld = charged_microusd(state.ledger.receipts.values()), state.withheld
         state.trace.close(self._gate.agent_id, {"outcome": ending.outcome, "usage": ending.usage})
         return ending
 

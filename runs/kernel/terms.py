@@ -6,7 +6,7 @@ from functools import cached_property
 
 from runs.kernel.bundle import PARENT, Bundle
 from runs.kernel.errors import Refusal
-from runs.kernel.host import DRILL, Host, Model, ToolServer
+from runs.kernel.host import DRILL, Host, Model, ToolServer, default_alias
 from runs.kernel.install_settings import fill_prompt
 from runs.kernel.keyring import Keyring
 from runs.kernel.limits.catalog import CATALOG
@@ -93,8 +93,7 @@ class Terms:
         self._agents: dict[str, AgentSpec] = {}
         self.agent, self.effective = self._admit(self.root)
         self.limits = {name: limit.value for name, limit in self.effective.items()}
-        payload_bytes, trace_bytes = self.limits["event_payload_bytes"], self.limits["normal_event_bytes"]
-        check_event_room(self.agent.manifest, payload_bytes or 0, trace_bytes or 0)
+        check_event_room(self.agent.manifest, self.effective)
 
     @property
     def is_drill(self) -> bool:
@@ -179,9 +178,8 @@ class Terms:
         return AgentSpec(bundle, prompt, alias), resolve_limits(manifest, self.host, model)
 
     def _default_alias(self) -> str:
-        defaults = [alias for alias, model in self.models.items() if model.default or len(self.models) == 1]
-        if defaults:
-            return defaults[0]
+        if alias := default_alias(self.models):
+            return alias
         if self.models:
             message = f"No model is the default. Mark one of {', '.join(self.models)} as the default, or choose one."
         else:
@@ -189,10 +187,7 @@ class Terms:
         raise Refusal("application/model_unavailable", message)
 
     def _check_tools(self, bundle: Bundle) -> None:
-        for name in bundle.manifest.tool_names:
-            if name not in self.effects:
-                message = f"{bundle.name} declares the tool {name}, which is neither built in nor granted to this run"
-                raise Refusal("application/tool_unavailable", message + suggestion(name, self.effects))
+        bundle.check_tools_exist(self.effects)
         if (required := bundle.manifest.runtime.require_tool) and (reason := self.why_withheld(required)):
             raise Refusal("application/tool_unavailable", f"{bundle.name} requires {required}, but {reason}.")
 

@@ -28,7 +28,7 @@ class RunState:
         self.ledger = Ledger()
         self.calls: Counter[str] = Counter()
         self.call_numbers = itertools.count(1)
-        self.in_flight = 0
+        self.in_flight = self.withheld = 0
         self.providers: dict[str, Provider] = {}
         self.workspace: Workspace | None = None
         self.cleanup = AsyncExitStack()  # Unwound after the work has ended, however it ended, and never cancelled.
