@@ -1,0 +1,139 @@
+"""The rows that make a run exist. These functions run inside a commit of the journal."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+
+from django.conf import settings
+from django.db import connection, transaction
+from django.db.models import Subquery
+
+from runs.access import Caller
+from runs.journal import tables
+from runs.kernel.errors import Refusal
+from runs.kernel.messages import Message
+from runs.kernel.terms import RunSpec
+from runs.kernel.text import Json
+from runs.models import Run, Session
+from runs.models.fields import json_text, new_id
+from runs.prepare import Choice, Prepared, prepared_as
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """A run that is stored, and ready to be hosted."""
+
+    session_id: str
+    prepared: Prepared
+    spec: RunSpec
+
+
+class Repeated(Refusal):
+    """The request was made before, under the same idempotency key."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__("request/repeated", "This request was made before.")
+        self.run = run
+
+
+@dataclass
+class NewRun:
+    caller: Caller
+    choice: Choice
+    text: str
+    input: Json | None = None
+    session_id: str = field(default_factory=new_id)
+    in_new_session: bool = True
+    idempotency_key: str | None = None
+    quota: Callable[[], None] | None = None  # Taken in the same transaction. It raises `Refusal`.
+    id: str = field(default_factory=new_id)
+
+    def store(self, prepared: Prepared, runner: str | None, status: str, then: Callable[[], None] | None) -> Ticket:
+        """Raises `Refusal` with nothing written."""
+        # A savepoint only if something can refuse after the first row is in.
+        with transaction.atomic() if self.quota or then else nullcontext():
+            self._insert_run(prepared, runner, status)
+            if self.in_new_session:
+                insert_session(self.session_id, self.caller, self.choice)
+            for step in filter(None, (self.quota, then)):
+                step()
+        if self.in_new_session:
+            return _ticket(self.id, Session(id=self.session_id), prepared, self.text, self.input)
+        # Only now that this is the session's live run can nothing else move the session on.
+        Run.objects.filter(id=self.id).update(
+            after_seq=Subquery(Session.objects.filter(id=self.session_id).values("last_seq"))
+        )
+        return _ticket(self.id, Session.objects.get(id=self.session_id), prepared, self.text, self.input)
+
+    def _insert_run(self, prepared: Prepared, runner: str | None, status: str) -> None:
+        terms = prepared.terms
+        row = {
+            "id": self.id,
+            "session_id": self.session_id,
+            "tenant_id": self.choice.tenant,
+            "setup_id": prepared.setup_id,
+            "bundle": terms.root.bundle.name,
+            "model": terms.agent.model or "",
+            "owner": self.caller.id,
+            "owner_name": self.caller.name,
+            "private": terms.agent.manifest.events.policy == "private",
+            "status": status,
+            "runner": runner,
+            "idempotency_key": self.idempotency_key,
+            "after_seq": 0,
+            "created_at": tables.now(),
+            "message": self.text,
+            "input": json_text(self.input),
+        }
+        with connection.cursor() as cursor:
+            if not tables.insert(cursor, Run._meta.db_table, row, [list(row.values())]):
+                raise self.repetition() or Refusal(
+                    "session/busy", "A run is live in this session. Wait for it, or kill it.", 409
+                )
+
+    def repetition(self) -> Refusal | None:
+        earlier = self.idempotency_key and Run.objects.filter(idempotency_key=self.idempotency_key).first()
+        if not earlier:
+            return None
+        if (earlier.message, earlier.input, earlier.bundle) != (self.text, self.input, self.choice.bundle):
+            return Refusal("request/idempotency_key_reused", "This Idempotency-Key was used for a different message.")
+        return Repeated(earlier)
+
+
+def insert_session(session_id: str, caller: Caller, choice: Choice) -> None:
+    row = {
+        "id": session_id,
+        "tenant_id": choice.tenant,
+        "owner": caller.id,
+        "created_at": tables.now(),
+        "choice": json_text(choice),
+        "last_seq": 0,
+        "conversation": "[]",
+    }
+    with connection.cursor() as cursor:
+        tables.insert(cursor, Session._meta.db_table, row, [list(row.values())])
+
+
+def claim(run_id: str, runner: str) -> Ticket | None:
+    """Win a queued run. Of all the workers that try, and a kill, exactly one does."""
+    run = Run.objects.live().filter(id=run_id, runner=None).select_related("session").first()
+    if run is None:
+        return None
+    prepared = prepared_as(run.setup_id)
+    if not Run.objects.live().filter(id=run_id, runner=None).update(runner=runner, status="running"):
+        return None
+    return _ticket(run.id, run.session, prepared, run.message, run.input)
+
+
+def overloaded() -> Refusal:
+    message = f"{settings.PLNT.max_queued_runs} runs are waiting already. Try again shortly."
+    return Refusal("host/overloaded", message, 429)
+
+
+def _ticket(run_id: str, session: Session, prepared: Prepared, text: str, input: Json | None) -> Ticket:
+    place = prepared.recipe.place
+    history = tuple(map(Message.from_json, session.conversation))
+    spec = RunSpec(
+        run_id, prepared.terms, text, input, place.source(session.id) if place else None, history, session.last_seq
+    )
+    return Ticket(session.id, prepared, spec)

@@ -1,0 +1,11 @@
+from django.apps import AppConfig
+
+
+class RunsConfig(AppConfig):
+    name = "runs"
+    verbose_name = "Planter"
+
+    def ready(self) -> None:
+        from runs.snapshot import watch_configuration
+
+        watch_configuration()

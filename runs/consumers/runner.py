@@ -1,0 +1,242 @@
+"""The consumer that runs agents. Each process has one: inside Daphne, in a worker, or in `planter run`."""
+
+import asyncio
+import contextlib
+import contextvars
+import logging
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass, field
+from typing import Any
+
+from channels.consumer import AsyncConsumer
+from django.conf import settings
+
+from runs import db, recovery
+from runs.admission import NewRun, Ticket, claim, overloaded
+from runs.broadcast import Broadcast
+from runs.consumers.base import DirectDispatch
+from runs.journal.batch import Entry
+from runs.journal.recorder import JournalRecorder
+from runs.journal.writer import Journal
+from runs.kernel import run as kernel
+from runs.kernel.errors import Refusal, Stop
+from runs.kernel.events import Draft
+from runs.kernel.text import Json
+from runs.lease import Lease, LeaseLost
+from runs.models import Run
+from runs.prepare import Prepared
+from runs.watchers import Watchers
+
+logger = logging.getLogger(__name__)
+POLL_SECONDS = 0.2
+
+
+@dataclass(eq=False)
+class Hosted:
+    session_id: str
+    run: kernel.Run
+    recorder: JournalRecorder
+    turn: asyncio.Event = field(default_factory=asyncio.Event)
+    ended: asyncio.Event = field(default_factory=asyncio.Event)
+    error: str | None = None
+
+    def stop(self, stop: Stop) -> bool:
+        self.turn.set()  # A queued run leaves the queue to record its end.
+        return self.run.stop(stop)
+
+
+class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
+    current: "RunnerConsumer | None" = None
+
+    def __init__(self, lease: Lease) -> None:
+        self.lease, self.journal = lease, Journal(lease, self)
+        self.watchers = Watchers()
+        self.hosted: dict[str, Hosted] = {}
+        self.closing = False
+        self.broadcast = Broadcast(self.dispatch) if settings.PLNT.cluster else None
+        self._queue: dict[Hosted, None] = {}
+        self._admitting = 0
+        self._unstorable: set[str] = set()
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._services = [
+            self.spawn(self._keep_house()),
+            *([self.spawn(self.broadcast.serve())] if self.broadcast else []),
+        ]
+
+    @classmethod
+    async def start(cls) -> "RunnerConsumer":
+        cls.current = cls(await db.call(Lease))
+        return cls.current
+
+    async def shut_down(self, cause: str, seconds: float = 5) -> None:
+        """End every run here as lost. Any that cannot be stored in time is closed by the next process to look."""
+        self.closing = True
+        with contextlib.suppress(TimeoutError, Stop, *db.UNAVAILABLE):
+            async with asyncio.timeout(seconds):
+                while self.hosted or self._admitting:
+                    for hosted in list(self.hosted.values()):
+                        hosted.stop(Stop.lost(cause))
+                    await asyncio.sleep(0.01)
+                await self.journal.call(bool)  # Whatever is still unwritten goes with it.
+                await db.call(self.lease.release)
+        for task in self._services:
+            task.cancel()
+        await asyncio.wait(self._services, timeout=1.5)
+        self.journal.close()
+        type(self).current = None
+
+    def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        """A task that outlives the request that asked for it, and carries none of its context."""
+        task = asyncio.create_task(work, context=contextvars.Context())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    # Messages.
+
+    async def run_start(self, message: Json) -> None:
+        """Host a queued run to its end, unless another runner or a kill has won it."""
+        if ticket := await self.journal.call(claim, message["run_id"], self.lease.id):
+            await self._host(ticket, None, was_queued=False).ended.wait()
+
+    async def run_kill(self, message: Json) -> bool:
+        hosted = self.hosted.get(message["run_id"])
+        return bool(hosted and hosted.stop(Stop.requested(message["by"])))
+
+    async def sessions_more(self, message: Json) -> None:
+        self.watchers.nudge(message["sessions"])
+        for session_id, *draft in message["drafts"]:
+            self.watchers.offer(session_id, [Draft(*draft)])
+
+    # Hosting.
+
+    async def accept(self, new: NewRun, prepared: Prepared, program: kernel.Program | None = None) -> None:
+        """Store a new run as this runner's, and start it or queue it."""
+        if self.closing:
+            raise Refusal("host/stopping", "Planter is shutting down. Try again shortly.", 503)
+        excess = len(self.hosted) + self._admitting - settings.PLNT.max_live_runs
+        if excess >= settings.PLNT.max_queued_runs:
+            raise overloaded()
+        self._admitting += 1
+        status = "queued" if excess >= 0 else "running"
+        try:
+            ticket = await self.journal.call(new.store, prepared, self.lease.id, status, None)
+        finally:
+            self._admitting -= 1
+        self._host(ticket, program, was_queued=status == "queued")
+
+    def _host(self, ticket: Ticket, program: kernel.Program | None, *, was_queued: bool) -> Hosted:
+        spec = ticket.spec
+        budgets = () if spec.terms.is_drill else ticket.prepared.recipe.budgets
+        recorder = JournalRecorder(self.journal, spec.run_id, ticket.session_id, budgets, self._show_draft)
+        hosted = self.hosted[spec.run_id] = Hosted(ticket.session_id, kernel.Run(spec, recorder, program), recorder)
+        self._queue[hosted] = None
+        self._fill_places()
+        self.spawn(self._see_through(spec.run_id, hosted, was_queued))
+        return hosted
+
+    def _fill_places(self) -> None:
+        while self._queue and len(self.hosted) - len(self._queue) < settings.PLNT.max_live_runs:
+            first = next(iter(self._queue))
+            del self._queue[first]
+            first.turn.set()
+
+    async def _see_through(self, run_id: str, hosted: Hosted, was_queued: bool) -> None:
+        try:
+            await hosted.turn.wait()
+            self._queue.pop(hosted, None)
+            if was_queued:
+                hosted.recorder.leave_queue()
+            ending = await hosted.run.execute()
+            hosted.error = (ending.error and ending.error["message"]) or None
+            with contextlib.suppress(Stop):  # The journal keeps the ending, and tries again.
+                await hosted.recorder.end(ending)
+            logger.info("Run ended", extra={"run_id": run_id, "outcome": ending.outcome})
+        except Exception:
+            logger.exception("Run %s could not be ended", run_id)
+            self.unstorable(run_id)
+        finally:
+            del self.hosted[run_id]
+            hosted.ended.set()
+            self._fill_places()
+
+    # What the journal and recorders report.
+
+    def stored(self, entries: list[Entry]) -> None:
+        for entry in entries:
+            self.watchers.offer(entry.session_id, entry.events)
+        if self.broadcast and entries:
+            self.broadcast.more(entry.session_id for entry in entries)
+
+    def unstorable(self, run_id: str) -> None:
+        self._unstorable.add(run_id)
+        if hosted := self.hosted.get(run_id):
+            hosted.recorder.cut_off = Stop.lost("Its record could no longer be stored.")
+            hosted.stop(hosted.recorder.cut_off)
+
+    def announce(self, session_ids: list[str]) -> None:
+        """These sessions have events that did not come through the journal."""
+        self.watchers.nudge(session_ids)
+        if self.broadcast and session_ids:
+            self.broadcast.more(session_ids)
+
+    def _show_draft(self, session_id: str, draft: Draft) -> None:
+        self.watchers.offer(session_id, [draft])
+        if self.broadcast:
+            self.broadcast.draft(session_id, draft)
+
+    # Housekeeping.
+
+    async def _keep_house(self) -> None:
+        await asyncio.gather(
+            _repeat(self._poll, POLL_SECONDS * (5 if self.broadcast else 1)),
+            _repeat(self._renew_lease, settings.PLNT.lease_seconds / 6),
+            _repeat(self._close_orphans, min(2, settings.PLNT.lease_seconds / 4)),
+        )
+
+    async def _poll(self) -> None:
+        """Stands behind the channel layer, and is all that there is between processes on SQLite."""
+        await self.watchers.poll(except_for={hosted.session_id for hosted in self.hosted.values()})
+        if self.hosted:
+            asked = Run.objects.live().filter(runner=self.lease.id).exclude(kill_by=None).values_list("id", "kill_by")
+            for run_id, by in await db.call(lambda: list(asked)):
+                await self.run_kill({"run_id": run_id, "by": by})
+
+    async def _renew_lease(self) -> None:
+        try:
+            await _lease_lane(self.lease.renew)
+        except LeaseLost:
+            logger.error("This process was silent for too long. Its runs are lost; it goes on with new ones.")
+            lease = await _lease_lane(Lease)
+            for run_id in list(self.hosted):
+                self.unstorable(run_id)
+            self.journal.retire()
+            self.lease, self.journal = lease, Journal(lease, self)
+
+    async def _close_orphans(self) -> None:
+        closed = await db.call(recovery.close_orphans)
+        for run_id in self._unstorable - self.hosted.keys():
+            lost = Stop.lost("Its record could not be stored. The server's log has the details.")
+            closed += filter(None, [await db.call(recovery.close_unattended, Run.objects.filter(id=run_id), lost)])
+            self._unstorable.discard(run_id)
+        self.announce(closed)
+
+
+_lease_lane = db.Lane("lease", threads=1)  # Its own, so that slow queries cannot make a live process look dead.
+
+
+async def _repeat(chore: Callable[[], Coroutine[Any, Any, None]], seconds: float) -> None:
+    while True:
+        try:
+            await chore()
+        except db.UNAVAILABLE as error:
+            logger.warning("The database is out of reach: %s", error)
+        except Exception:
+            logger.exception("Housekeeping failed")
+        await asyncio.sleep(seconds)
+
+
+def runner() -> RunnerConsumer:
+    if RunnerConsumer.current is None:
+        raise Refusal("host/stopping", "This process runs nothing. Start Planter with `planter serve`.", 503)
+    return RunnerConsumer.current

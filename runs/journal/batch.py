@@ -1,0 +1,75 @@
+"""What one commit holds, and writing it."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.db import connection, transaction
+
+from runs.journal import tables
+from runs.kernel.errors import Refusal, Stop
+from runs.kernel.events import Event
+from runs.kernel.ledger import Receipt
+from runs.kernel.run import Ending
+from runs.lease import Lease
+from runs.models import Run
+
+
+@dataclass(slots=True)
+class Entry:
+    """One run's part of a commit. It is kept until it is stored, however long that takes."""
+
+    run_id: str
+    session_id: str
+    events: list[Event] = field(default_factory=list)
+    receipts: dict[int, Receipt] = field(default_factory=dict)
+    changes: dict[str, Any] = field(default_factory=dict)  # To the run's row.
+    ending: Ending | None = None
+    waiters: list[asyncio.Future[None]] = field(default_factory=list)
+
+    def absorb(self, later: "Entry") -> None:
+        self.events += later.events
+        self.receipts |= later.receipts
+        self.changes |= later.changes
+        self.ending = later.ending or self.ending
+        self.waiters += later.waiters
+
+
+@dataclass(slots=True)
+class Call:
+    """A function to run inside a commit, once at most. It may refuse, provided that it has then written nothing."""
+
+    function: Callable[[], Any]
+    future: asyncio.Future[Any] | None
+    result: Any = None
+    refusal: Exception | None = None
+
+
+@dataclass(slots=True)
+class Batch:
+    entries: dict[str, Entry] = field(default_factory=dict)
+    calls: list[Call] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return bool(self.entries or self.calls)
+
+    def split(self) -> list["Batch"]:
+        return [*(Batch(calls=[call]) for call in self.calls), *(Batch({key: e}) for key, e in self.entries.items())]
+
+    def write(self, lease: Lease) -> None:
+        with transaction.atomic(), connection.cursor() as cursor:
+            lease.confirm(cursor)
+            for call in self.calls:
+                try:
+                    call.result, call.refusal = call.function(), None
+                except (Refusal, Stop) as refusal:
+                    call.refusal = refusal
+            entries = self.entries.values()
+            tables.insert_events(cursor, ((e.session_id, event) for e in entries for event in e.events))
+            tables.upsert_receipts(cursor, ((e.run_id, receipt) for e in entries for receipt in e.receipts.values()))
+            for entry in entries:
+                if entry.changes:
+                    tables.update(cursor, Run._meta.db_table, entry.run_id, entry.changes, "AND ended_at IS NULL")
+                if entry.ending:
+                    tables.close_run(cursor, entry.run_id, entry.session_id, entry.events[-1].seq, entry.ending)

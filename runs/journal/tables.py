@@ -1,0 +1,84 @@
+"""The journal's statements. They are the hottest in Planter, so they skip the ORM's compiler, which costs ten
+times what the database does. Rows go in many to a statement: each statement hands the GIL over and waits for it."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from itertools import chain
+from operator import attrgetter
+from typing import Any
+
+from django.db import connection
+from django.db.backends.utils import CursorWrapper
+from django.utils import timezone
+
+from runs.kernel import events, ledger
+from runs.kernel.run import Ending
+from runs.kernel.text import Json
+from runs.models import Event, Receipt, Run, Session
+from runs.models.fields import json_text
+from runs.models.money import RECEIPT_FIELDS
+
+ROWS_PER_STATEMENT = 200
+_receipt_values = attrgetter(*RECEIPT_FIELDS)
+_SETTLED = "basis", "charged_tokens", "charged_microusd", "prompt_tokens", "completion_tokens"
+_REPLACE_RECEIPT = f"(run_id, attempt) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in _SETTLED)}"
+
+
+def now() -> str | datetime | None:
+    return connection.ops.adapt_datetimefield_value(timezone.now())
+
+
+def insert(
+    cursor: CursorWrapper,
+    table: str,
+    columns: Iterable[str],
+    rows: Sequence[Sequence[Any]],
+    conflict: str = "DO NOTHING",
+) -> int:
+    """Returns how many rows went in. Doing nothing on a conflict makes a commit safe to repeat."""
+    inserted = 0
+    for start in range(0, len(rows), ROWS_PER_STATEMENT):
+        chunk = rows[start : start + ROWS_PER_STATEMENT]
+        values = ",".join([f"({','.join(['%s'] * len(chunk[0]))})"] * len(chunk))
+        statement = f"INSERT INTO {table} ({', '.join(columns)}) VALUES {values} ON CONFLICT {conflict}"
+        cursor.execute(statement, list(chain.from_iterable(chunk)))
+        inserted += cursor.rowcount
+    return inserted
+
+
+def update(cursor: CursorWrapper, table: str, row_id: str, values: Json, condition: str = "") -> bool:
+    assignments = ", ".join(f"{column} = %s" for column in values)
+    cursor.execute(f"UPDATE {table} SET {assignments} WHERE id = %s {condition}", [*values.values(), row_id])
+    return bool(cursor.rowcount)
+
+
+def insert_events(cursor: CursorWrapper, rows: Iterable[tuple[str, events.Event]]) -> None:
+    """Each with its session's id."""
+    columns = "session_id", *events.Event._fields
+    insert(cursor, Event._meta.db_table, columns, [(session_id, *event) for session_id, event in rows])
+
+
+def upsert_receipts(cursor: CursorWrapper, rows: Iterable[tuple[str, ledger.Receipt]]) -> None:
+    """Each with its run's id."""
+    values = [(run_id, *_receipt_values(receipt)) for run_id, receipt in rows]
+    insert(cursor, Receipt._meta.db_table, ("run_id", *RECEIPT_FIELDS), values, _REPLACE_RECEIPT)
+
+
+def close_run(cursor: CursorWrapper, run_id: str, session_id: str, last_seq: int, ending: Ending) -> None:
+    error, usage = ending.error or {}, ending.usage
+    row = {
+        "status": "stopped",
+        "ended_at": now(),
+        "last_seq": last_seq,
+        "outcome": ending.outcome,
+        "cause": error.get("limit") or error.get("code"),
+        "withheld": ending.withheld,
+        "tokens": usage["prompt_tokens"] + usage["completion_tokens"],
+        "charged_microusd": ending.charged_microusd,
+        "read_nothing": ending.read_nothing,
+        "answer": ending.answer,
+        **{name: json_text(getattr(ending, name)) for name in ("result", "error", "usage", "peaks", "failed_agents")},
+    }
+    if update(cursor, Run._meta.db_table, run_id, row, "AND ended_at IS NULL"):
+        conversation = {} if ending.conversation is None else {"conversation": json_text(ending.conversation)}
+        update(cursor, Session._meta.db_table, session_id, {"last_seq": last_seq, **conversation})

@@ -1,0 +1,151 @@
+"""The group commit.
+
+Guarantees: a run's events are stored in order and without a gap; nobody is shown an event, and no waiter goes on,
+until it is stored. While the database is locked, full or out of reach, waiters are told so at once, which
+ends their runs before they spend more, and what those runs recorded is kept and tried again.
+"""
+
+import asyncio
+import contextvars
+import logging
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Protocol, TypeVar
+
+from runs import db
+from runs.journal.batch import Batch, Call, Entry
+from runs.kernel.errors import Stop
+from runs.lease import Lease, LeaseLost
+
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
+LINGER_SECONDS = 0.004  # How long events wait for the reservation that usually follows them.
+RETRY_SECONDS = 0.5
+STORAGE_FAILED = "host/storage_failed"
+
+_lane = db.Lane("journal", threads=1)
+
+
+class Audience(Protocol):
+    def stored(self, entries: list[Entry]) -> None: ...
+
+    def unstorable(self, run_id: str) -> None:
+        """Nothing more of this run can be stored by this journal."""
+
+
+class Journal:
+    def __init__(self, lease: Lease, audience: Audience) -> None:
+        self._lease, self._audience = lease, audience
+        self._loop = asyncio.get_running_loop()
+        self._batch = Batch()
+        self._timer: asyncio.TimerHandle | None = None
+        self._due = asyncio.Event()
+        self._retired = False
+        self._task = self._loop.create_task(self._commit_forever(), context=contextvars.Context())
+
+    def entry(self, run_id: str, session_id: str) -> Entry:
+        """The run's part of the next commit, which will follow shortly."""
+        entry = self._batch.entries.get(run_id)
+        if entry is None:
+            entry = self._batch.entries[run_id] = Entry(run_id, session_id)
+            if self._timer is None and not self._due.is_set():
+                self._timer = self._loop.call_later(LINGER_SECONDS, self._due.set)
+        return entry
+
+    def stored(self, entry: Entry) -> asyncio.Future[None]:
+        """Commit now. Raises `Stop` if that fails."""
+        entry.waiters.append(self._loop.create_future())
+        self._due.set()
+        return entry.waiters[-1]
+
+    def call(self, function: Callable[..., T], *args: Any) -> asyncio.Future[T]:
+        """Run `function` in the next commit. Raises what it refuses with, or `Stop` if the commit fails."""
+        future = self._loop.create_future()
+        self._batch.calls.append(Call(partial(function, *args), future))
+        self._due.set()
+        return future
+
+    def call_unwatched(self, function: Callable[..., object], *args: Any) -> None:
+        self._batch.calls.append(Call(partial(function, *args), None))
+
+    def retire(self) -> None:
+        """Close once those who are waiting have been answered."""
+        self._retired = True
+        self._due.set()
+
+    def close(self) -> None:
+        self._task.cancel()
+
+    async def _commit_forever(self) -> None:
+        while self._batch or not self._retired:
+            await self._due.wait()
+            self._due.clear()
+            if self._timer:
+                self._timer.cancel()
+            batch, self._batch, self._timer = self._batch, Batch(), None
+            if batch and not await self._commit(batch):
+                await asyncio.sleep(RETRY_SECONDS)
+                self._due.set()
+
+    async def _commit(self, batch: Batch) -> bool:
+        try:
+            await _lane(batch.write, self._lease)
+        except db.UNAVAILABLE as error:
+            logger.error("The database cannot be written: %s", error)
+            self._fail(batch, _storage_failure(error))
+            self._keep(batch)
+            return False
+        except LeaseLost:
+            self._give_up(batch, Stop.lost("This process was taken for dead, and its runs were closed."))
+        except Exception as error:
+            if len(parts := batch.split()) > 1:
+                # One bad row must not cost the other runs their events.
+                return all([await self._commit(part) for part in parts])
+            logger.exception("A run's record was refused by the database")
+            self._give_up(batch, _storage_failure(error))
+        else:
+            self._announce(batch)
+        return True
+
+    def _announce(self, batch: Batch) -> None:
+        self._audience.stored(list(batch.entries.values()))
+        for call in batch.calls:
+            _resolve(call.future, call.result, call.refusal)
+        for entry in batch.entries.values():
+            for waiter in entry.waiters:
+                _resolve(waiter)
+
+    def _fail(self, batch: Batch, stop: Stop) -> None:
+        for call in batch.calls:
+            _resolve(call.future, error=stop)
+        for entry in batch.entries.values():
+            while entry.waiters:
+                _resolve(entry.waiters.pop(), error=stop)
+
+    def _keep(self, failed: Batch) -> None:
+        for run_id, entry in failed.entries.items():
+            if later := self._batch.entries.get(run_id):
+                entry.absorb(later)
+            self._batch.entries[run_id] = entry
+
+    def _give_up(self, batch: Batch, stop: Stop) -> None:
+        self._fail(batch, stop)
+        for run_id in batch.entries:
+            if later := self._batch.entries.pop(run_id, None):
+                self._fail(Batch({run_id: later}), stop)
+            self._audience.unstorable(run_id)
+
+
+def _storage_failure(error: Exception) -> Stop:
+    cause = str(error).strip().partition("\n")[0]
+    hint = "Check that the database is up, that its disk has room, and that no other program holds it locked."
+    return Stop("error", STORAGE_FAILED, f"The database could not be written ({cause:.200}).", hint)
+
+
+def _resolve(future: asyncio.Future[Any] | None, result: Any = None, error: Exception | None = None) -> None:
+    if future is None or future.done():
+        return
+    if error:
+        future.set_exception(error)
+    else:
+        future.set_result(result)

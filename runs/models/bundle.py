@@ -1,0 +1,52 @@
+from django.db import models
+
+from runs.kernel import bundle as kernel
+from runs.models.fields import JsonText, valid_name
+from runs.models.tenant import Tenant
+
+
+class BundleVersion(models.Model):
+    """Never changed, so that a run keeps the files that it started with."""
+
+    name = models.CharField(max_length=64)
+    digest = models.CharField(max_length=64)
+    files = JsonText()
+    created_by = models.CharField(max_length=200)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["name", "digest"], name="one_version_per_digest")]
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.digest[:8]}"
+
+    def load(self) -> kernel.Bundle:
+        return kernel.load_bundle(self.files, self.name)
+
+
+class Bundle(models.Model):
+    name = models.CharField(primary_key=True, max_length=64, validators=[valid_name])
+    current = models.ForeignKey(BundleVersion, models.PROTECT, related_name="+")
+    shipped = models.BooleanField(default=False, editable=False)
+    playground = models.BooleanField("open to the playground", default=False)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Install(models.Model):
+    """A tenant's use of a bundle. It follows the bundle's current version."""
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="installs")
+    bundle = models.ForeignKey(Bundle, models.CASCADE, related_name="installs")
+    config = models.JSONField("settings", default=dict, blank=True)
+
+    class Meta:
+        ordering = ["bundle"]
+        constraints = [models.UniqueConstraint(fields=["tenant", "bundle"], name="one_install_per_bundle")]
+
+    def __str__(self) -> str:
+        return f"{self.bundle_id} for {self.tenant_id}"

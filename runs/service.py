@@ -1,0 +1,129 @@
+"""The only ways in which the upper apps start and stop runs."""
+
+import asyncio
+import contextlib
+from typing import NamedTuple
+
+from django.conf import settings
+from django.utils.module_loading import import_string
+from pydantic_core import from_json
+
+from runs import db
+from runs.access import Caller
+from runs.admission import NewRun, Repeated, insert_session
+from runs.consumers.runner import runner
+from runs.kernel.errors import Refusal, Stop
+from runs.kernel.run import Program
+from runs.kernel.text import Json, clean, encode
+from runs.models import AuditEntry, Controls, Run, Tenant
+from runs.models.fields import new_id
+from runs.prepare import Choice, Prepared, prepare, recipe_for
+from runs.recovery import close_unattended
+from runs.snapshot import Snapshot
+
+KILL_PATIENCE_SECONDS = 2
+
+
+class Started(NamedTuple):
+    session_id: str
+    run_id: str
+    repeated: Run | None = None  # The earlier run, if this request only repeated it.
+
+
+def open_session(caller: Caller, choice: Choice) -> str:
+    """A session with no run yet. The caller's right to `choice.tenant` has been checked."""
+    recipe_for(choice)
+    insert_session(session_id := new_id(), caller, choice)
+    return session_id
+
+
+async def start_run(
+    new: NewRun, snapshot: Snapshot | None = None, *, program: Program | None = None, here: bool = False
+) -> Started:
+    """Raises `Refusal`, and then no run exists. With `here` or a `program`, this process hosts it even in a cluster."""
+    snapshot = snapshot or await db.call(Snapshot.current)
+    try:
+        prepared = await _prepare(new, snapshot, needs_model=program is None)
+        # In a task of its own: once the run is stored it must be hosted, even if this caller has gone.
+        await asyncio.shield(runner().spawn(_hand_over(new, prepared, program, here)))
+    except Stop as unstored:
+        raise Refusal(unstored.code, f"{unstored.message} {unstored.hint}", 503) from None
+    except Refusal as refusal:
+        # A repeat gets its first answer, even if no new run could start now.
+        cause = (await db.call(new.repetition) if new.idempotency_key else None) or refusal
+        if isinstance(cause, Repeated):
+            return Started(cause.run.session_id, cause.run.id, cause.run)
+        raise cause from None
+    return Started(new.session_id, new.id)
+
+
+async def _prepare(new: NewRun, snapshot: Snapshot, *, needs_model: bool) -> Prepared:
+    if pause := await snapshot.aget(_pause_for, new.choice.tenant):
+        raise Refusal("host/paused", pause, 503)
+    prepared = await snapshot.aget(prepare, new.choice, needs_model)
+    scrub = prepared.terms.keyring.scrub
+    if new.input is not None:
+        new.input = _scrubbed(new.input, prepared)
+        new.text = new.text or _text_of(new.input)
+    new.text = scrub(clean(new.text))
+    if not new.text.strip():
+        raise Refusal("request/invalid", "text: the message is empty")
+    return prepared
+
+
+def _scrubbed(input: Json, prepared: Prepared) -> Json:
+    try:
+        scrubbed: Json = from_json(prepared.terms.keyring.scrub(encode(input).decode()))
+    except ValueError as error:
+        raise Refusal("request/invalid", f"input: {error}") from None
+    return scrubbed
+
+
+def _text_of(input: Json) -> str:
+    return input["text"] if input.keys() == {"text"} and isinstance(input["text"], str) else encode(input).decode()
+
+
+def _pause_for(tenant: str | None) -> str | None:
+    if Controls.current().paused:
+        return "An administrator has paused all new runs."
+    if Tenant.objects.filter(id=tenant, paused=True).exists():
+        return f"An administrator has paused new runs for {tenant}."
+    return None
+
+
+async def _hand_over(new: NewRun, prepared: Prepared, program: Program | None, here: bool) -> None:
+    if here or program or not settings.PLNT.cluster:
+        await runner().accept(new, prepared, program)
+    else:
+        enqueue = import_string("runs.queue.enqueue")  # Procrastinate is loaded only in a cluster.
+        await runner().journal.call(new.store, prepared, None, "queued", lambda: enqueue(new.id))
+
+
+async def kill_run(caller: Caller, run: Run) -> bool:
+    """False if it had ended. `run` came from `caller.runs()`: whoever may see a run may kill it."""
+    local = runner()
+    if hosted := local.hosted.get(run.id):
+        killed = await local.run_kill({"run_id": run.id, "by": caller.name})
+        with contextlib.suppress(TimeoutError):  # So that the session is free when this returns.
+            async with asyncio.timeout(KILL_PATIENCE_SECONDS):
+                await hosted.ended.wait()
+    else:
+        killed = run.is_live and await _kill_elsewhere(run, caller.name)
+    if killed:
+        with contextlib.suppress(Stop):  # The kill stands even if the disk is full.
+            await local.journal.call(AuditEntry.note, caller.name, "run.kill", run.id, run.tenant_id)
+    return killed
+
+
+async def _kill_elsewhere(run: Run, by: str) -> bool:
+    local, live = runner(), Run.objects.live().filter(id=run.id)
+    unclaimed = live.filter(runner=None)
+    if run.runner is None and await db.call(close_unattended, unclaimed, Stop.requested(by)) is not None:
+        local.announce([run.session_id])
+        return True
+    if local.broadcast:
+        local.broadcast.kill(run.id, by)
+    if await db.call(lambda: live.update(kill_by=by)):
+        return True
+    # The broadcast may have been the quicker.
+    return await db.call(Run.objects.filter(id=run.id, cause=Stop.requested(by).code).exists)

@@ -1,0 +1,71 @@
+"""Filters for every template."""
+
+import json
+from datetime import UTC, datetime
+
+from django import template
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from runs.kernel.limits.units import dollars
+from runs.timeline import figures, markup, wording
+from runs.timeline.rows import LANE_COLOURS
+
+register = template.Library()
+for function in (
+    figures.money,
+    figures.count,
+    figures.duration,
+    figures.plural,
+    markup.markdown,
+    markup.python,
+    markup.diff,
+):
+    register.filter(function)
+register.filter(wording.one_line)
+register.filter(wording.cause_in_words)
+
+
+@register.filter
+def pretty(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+
+
+@register.filter
+def exact_money(microusd: int | None) -> str:
+    return figures.money(None) if microusd is None else dollars(microusd)
+
+
+@register.filter
+def is_text(value: object) -> bool:
+    return isinstance(value, str)
+
+
+@register.filter
+def pill(state: str) -> SafeString:
+    """A run's or an agent's status or outcome."""
+    label, tone = wording.OUTCOMES.get(state) or (state, {"running": "live", "skipped": "warn"}.get(state, "quiet"))
+    return format_html('<span class="pill {}">{}</span>', tone, label)
+
+
+@register.filter
+def lane_class(number: int) -> str:
+    return f"lane-{number % LANE_COLOURS}"
+
+
+@register.filter
+def when(moment: datetime | float) -> SafeString:
+    """In UTC, until the page's script puts it in the reader's own terms."""
+    moment = moment if isinstance(moment, datetime) else datetime.fromtimestamp(moment, UTC)
+    return format_html(
+        '<time datetime="{}">{}</time>', moment.isoformat(timespec="seconds"), f"{moment:%Y-%m-%d %H:%M} UTC"
+    )
+
+
+@register.simple_tag(takes_context=True)
+def nav_link(context: template.Context, label: str, url: str) -> SafeString:
+    """The link with the longest address that the page's own starts with is the current one."""
+    path = getattr(context.get("request"), "path", "")
+    in_own_section = url == "/admin/" and path.startswith(("/admin/ceilings/", "/admin/models/"))
+    is_current = path == url if url == "/" else path.startswith(url) and not in_own_section
+    return format_html('<a href="{}" aria-current="{}">{}</a>', url, "page" if is_current else "false", label)

@@ -1,0 +1,39 @@
+"""A row as HTML. Built in Python, since a template is ten times slower and a run can have thousands."""
+
+from collections.abc import Iterable
+from html import escape
+
+from django.utils.safestring import SafeString, mark_safe
+
+from runs.timeline.figures import duration, money
+from runs.timeline.fold import Row
+from runs.timeline.markup import python
+
+LANE_COLOURS = 6
+PROGRAM_LINES, PROGRAM_CHARACTERS = 12, 1200
+
+
+def rows_html(run_url: str, rows: Iterable[Row]) -> SafeString:
+    return mark_safe("".join(_row(run_url, row) for row in rows))
+
+
+def _row(run_url: str, row: Row) -> str:
+    classes = f"row {row.kind} {row.words.tone} lane-{row.lane.number % LANE_COLOURS}"
+    classes += " pending" * row.pending + " nested" * row.nested
+    step = row.result_seq if row.kind == "evaluation" and row.result_seq else row.seq
+    agent = f'<span class="agent">{escape(row.lane.agent_id)}</span>' if row.lane.number else ""
+    cost = "" if row.running_cost is None else money(row.running_cost)
+    return (
+        f'<li id="row-{row.key}" class="{classes}" data-seq="{step}" data-result="{row.result_seq or ""}"'
+        f' data-start="{row.start_ms:.0f}" data-took="{row.duration_ms or 0:.0f}">'
+        f'<a href="{run_url}?step={step}" id="step-{row.key}">'
+        f'<span class="what">{agent}<b>{escape(row.words.title)}</b> <span>{escape(row.words.detail)}</span></span>'
+        f'<span class="track"><i></i></span>'
+        f'<span class="took">{"" if row.duration_ms is None else duration(row.duration_ms)}</span>'
+        f'<span class="cost">{cost}</span>{_program(row.code) if row.code else ""}</a></li>'
+    )
+
+
+def _program(code: str) -> str:
+    start = "\n".join(code[:PROGRAM_CHARACTERS].strip("\n").splitlines()[:PROGRAM_LINES])
+    return f'<code class="program">{python(start)}{"…" if len(start) < len(code.strip()) else ""}</code>'

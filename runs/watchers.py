@@ -1,0 +1,152 @@
+"""Following a session's stored events by `seq`, live.
+
+Events that this process has just committed are handed over directly. Whenever those do not continue exactly from a
+watcher's cursor, it reads the table instead. So a watcher never sees a gap or a repeat, and one that falls behind
+costs no more memory than one that keeps up.
+"""
+
+import asyncio
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import groupby
+
+from django.db.models import OuterRef, Subquery
+
+from runs import db
+from runs.kernel.events import Draft, Event
+from runs.models import Event as StoredEvent
+from runs.models import Run, Session
+
+Item = Event | Draft
+PAGE_EVENTS = 500
+MOST_WAITING_BYTES = 1_000_000
+_ENDS_A_DRAFT = frozenset({"model_result", "model_error", "agent_finished", "run_stopped"})
+
+
+class Watcher:
+    def __init__(self, session_id: str, after: int) -> None:
+        self.session_id, self.cursor = session_id, after
+        self.idle = False  # As of the latest read: no run was live, and all had been read.
+        self._waiting: list[Item] = []
+        self._waiting_bytes = 0
+        self._behind = False
+        self._wake = asyncio.Event()
+
+    def offer(self, items: Sequence[Item]) -> None:
+        self._waiting += items
+        self._waiting_bytes += sum(200 + len(item[-1]) for item in items)
+        self._wake.set()
+        if self._waiting_bytes > MOST_WAITING_BYTES:
+            self._take_waiting()
+            self.nudge()
+
+    def nudge(self) -> None:
+        """There may be more in the table."""
+        self._behind = True
+        self._wake.set()
+
+    def wake(self) -> None:
+        """Make `read` return, if need be with nothing."""
+        self._wake.set()
+
+    async def read(self) -> list[Item]:
+        """Wait for news. What comes back may be empty."""
+        await self._wake.wait()
+        self._wake.clear()
+        self.idle = False
+        return await self._from_table() if self._behind else self._from_memory()
+
+    def _take_waiting(self) -> list[Item]:
+        waiting, self._waiting, self._waiting_bytes = self._waiting, [], 0
+        return waiting
+
+    def _from_memory(self) -> list[Item]:
+        items: list[Item] = []
+        for item in self._take_waiting():
+            if isinstance(item, Draft):
+                items.append(item)
+            elif item.seq == self.cursor + 1:
+                self.cursor = item.seq
+                items.append(item)
+            else:
+                self.nudge()
+                break
+        return join_drafts(items)
+
+    async def _from_table(self) -> list[Item]:
+        self._behind = False
+        live, events = await db.call(_read_page, self.session_id, self.cursor)
+        self.idle = not live and not events
+        if events:
+            self.cursor = events[-1].seq
+            ended = {event.agent_id for event in events if event.kind in _ENDS_A_DRAFT}
+            self._waiting = [
+                item
+                for item in self._waiting
+                if (item.agent_id not in ended if isinstance(item, Draft) else item.seq > self.cursor)
+            ]
+            self.nudge()  # The page may not have been the last.
+        elif self._waiting:
+            self.wake()
+        return list(events)
+
+
+def _read_page(session_id: str, after: int) -> tuple[bool, list[Event]]:
+    # In this order: a run that has ended by the first query has all its events in the second.
+    live = Run.objects.live().filter(session_id=session_id).exists()
+    return live, StoredEvent.objects.filter(session_id=session_id, seq__gt=after).page(PAGE_EVENTS, MOST_WAITING_BYTES)
+
+
+def join_drafts(items: Iterable[Item]) -> list[Item]:
+    joined: list[Item] = []
+    for writer, run in groupby(items, key=lambda item: item[:3] if isinstance(item, Draft) else None):
+        group = list(run)
+        joined += [Draft(*writer, "".join(item[-1] for item in group))] if writer else group
+    return joined
+
+
+class Watchers:
+    """All those of one process."""
+
+    def __init__(self) -> None:
+        self._by_session: dict[str, set[Watcher]] = {}
+
+    def __iter__(self) -> Iterator[Watcher]:
+        return (watcher for group in self._by_session.values() for watcher in group)
+
+    @contextmanager
+    def watch(self, session_id: str, after: int, *, is_new: bool = False) -> Iterator[Watcher]:
+        """With `is_new`, the session has no events yet, which saves a query."""
+        watcher = Watcher(session_id, after)
+        if not is_new:
+            watcher.nudge()
+        self._by_session.setdefault(session_id, set()).add(watcher)
+        try:
+            yield watcher
+        finally:
+            self._by_session[session_id].discard(watcher)
+            if not self._by_session[session_id]:
+                del self._by_session[session_id]
+
+    def offer(self, session_id: str, items: Sequence[Item]) -> None:
+        for watcher in self._by_session.get(session_id, ()):
+            watcher.offer(items)
+
+    def nudge(self, session_ids: Iterable[str]) -> None:
+        for session_id in session_ids:
+            for watcher in self._by_session.get(session_id, ()):
+                watcher.nudge()
+
+    async def poll(self, except_for: set[str]) -> None:
+        """Catch what other processes have stored without word of it reaching this one."""
+        if not (session_ids := list(self._by_session.keys() - except_for)):
+            return
+        for session_id, last_seq in await db.call(_last_seqs, session_ids):
+            for watcher in self._by_session.get(session_id, ()):
+                if watcher.cursor != (last_seq or 0):
+                    watcher.nudge()
+
+
+def _last_seqs(session_ids: list[str]) -> list[tuple[str, int | None]]:
+    last = StoredEvent.objects.filter(session=OuterRef("id")).order_by("-seq").values("seq")[:1]
+    return list(Session.objects.filter(id__in=session_ids).annotate(last=Subquery(last)).values_list("id", "last"))
