@@ -1,0 +1,34 @@
+"""A form field for amounts typed in human units."""
+
+from typing import Any
+
+from django import forms
+
+from runs.kernel.limits.units import parse_as, spell_as
+
+MOST = 2**53 - 1
+
+
+class AmountField(forms.Field):
+    """`kind` is one of `limits.units`. A budget is in "dollars": a bare 5 there is $5, never 5 microUSD."""
+
+    def __init__(self, kind: str, **options: Any) -> None:
+        super().__init__(**options)
+        self._bare_is_dollars = kind == "dollars"
+        self._kind = "money" if self._bare_is_dollars else kind
+
+    def prepare_value(self, value: Any) -> Any:
+        return spell_as(self._kind, value) if isinstance(value, int) else value
+
+    def to_python(self, value: Any) -> int | None:
+        if not (text := str(value or "").strip()):
+            return None
+        try:
+            amount = parse_as(
+                self._kind, f"${text}" if self._bare_is_dollars and text[-1].isdigit() and text[0] != "$" else text
+            )
+        except ValueError as error:
+            raise forms.ValidationError(str(error), code="invalid") from None
+        if amount > MOST:
+            raise forms.ValidationError("That is too large.", code="max_value")
+        return amount

@@ -1,0 +1,168 @@
+"""Routes that start, follow and stop runs."""
+
+import asyncio
+from typing import Any, Self
+
+from django.conf import settings
+from django.http import HttpResponse
+from ninja import Query, Router
+from pydantic import Field, model_validator
+
+from console.api.base import Body, Word, in_thread
+from console.api.handler import ApiRequest, Stream, json_response
+from runs import db, service
+from runs.access import Caller, not_found
+from runs.admission import NewRun
+from runs.consumers.runner import runner
+from runs.consumers.stream import StreamConsumer
+from runs.kernel.bundle import PARENT
+from runs.kernel.errors import Refusal
+from runs.kernel.text import Json, clean, digest
+from runs.kernel.workspace import session_patch
+from runs.models import Event, Run, Session
+from runs.prepare import Choice
+from runs.report import run_json
+
+router = Router(tags=["runs"])
+SESSION = "/tenants/{tenant}/sessions/{session_id}"
+ACCEPTED = {202: dict[str, Any]}
+AFTER: Any = Query(0, ge=0, le=2**62)  # type: ignore[type-arg]
+LIMIT: Any = Query(50, ge=1, le=200)  # type: ignore[type-arg]
+
+
+class NewSession(Body):
+    bundle: Word | None = Field(None, description="An installed bundle. Default: the parent.")
+    workspace: Word | None = None
+    read_only: bool | None = None
+    model: Word | None = Field(None, description="An alias, or drill:NAME, in place of the bundle's model.")
+
+    def choice(self, tenant: str) -> Choice:
+        return Choice(tenant, self.bundle or PARENT, self.workspace, self.model, bool(self.read_only))
+
+
+class NewMessage(Body):
+    text: str | None = None
+    input: dict[str, Any] | None = Field(None, description="For a workflow.")
+
+    @model_validator(mode="after")
+    def _has_one(self) -> Self:
+        if (self.text is None) == (self.input is None):
+            raise ValueError("needs either text or input")
+        return self
+
+
+class NewSessionAndMessage(NewSession, NewMessage):
+    stream: bool = Field(False, description="Reply with the run's events, to its end.")
+
+
+def _session(caller: Caller, tenant: str, session_id: str) -> Session:
+    session = caller.session(session_id)
+    if session.tenant_id != tenant:
+        raise not_found("session")
+    return session
+
+
+def _new_run(request: ApiRequest, choice: Choice, message: NewMessage, scope: str) -> NewRun:
+    key = request.META.get("HTTP_IDEMPOTENCY_KEY")
+    idempotency_key = digest([request.auth.id, scope, key]) if key else None
+    return NewRun(request.auth, choice, message.text or "", message.input, idempotency_key=idempotency_key)
+
+
+@router.post("/tenants/{tenant}/runs", response=ACCEPTED)
+async def start_run(request: ApiRequest, tenant: str, body: NewSessionAndMessage) -> HttpResponse:
+    """A session and its first message in one call. Honours `Idempotency-Key`."""
+    new = _new_run(request, body.choice(tenant), body, tenant)
+    if not body.stream:
+        started = await service.start_run(new, request.snapshot)
+        return json_response({"session_id": started.session_id, "run_id": started.run_id}, 202)
+    watcher = request.held.enter_context(runner().watchers.watch(new.session_id, 0, is_new=True))
+    started = await service.start_run(new, request.snapshot)
+    if started.repeated:
+        watcher = request.held.enter_context(runner().watchers.watch(started.session_id, 0))
+    return Stream(StreamConsumer(request.auth, watcher, until_run=started.run_id))
+
+
+@router.post("/tenants/{tenant}/sessions", response={201: dict[str, Any]})
+@in_thread
+def open_session(request: ApiRequest, tenant: str, body: NewSession = NewSession()) -> HttpResponse:  # noqa: B008
+    return json_response({"session_id": service.open_session(request.auth, body.choice(tenant))}, 201)
+
+
+@router.post(f"{SESSION}/messages", response=ACCEPTED)
+async def send_message(request: ApiRequest, tenant: str, session_id: str, body: NewMessage) -> HttpResponse:
+    """409 while a run is live. Honours `Idempotency-Key`."""
+    session = await db.call(_session, request.auth, tenant, session_id)
+    new = _new_run(request, Choice(**session.choice), body, f"{tenant}/{session_id}")
+    new.session_id, new.in_new_session = session_id, False
+    return json_response({"run_id": (await service.start_run(new, request.snapshot)).run_id}, 202)
+
+
+@router.get(f"{SESSION}/events")
+@in_thread
+def list_events(request: ApiRequest, tenant: str, session_id: str, after: int = AFTER) -> HttpResponse:
+    """At most 1,000, and fewer if they are large. Ask again after the last one until none come."""
+    page = Event.objects.filter(session_id=session_id, seq__gt=after).page(1000)
+    _session(request.auth, tenant, session_id)  # After the read, since a run can turn private at any time.
+    return HttpResponse(f'{{"events":[{",".join(event.json() for event in page)}]}}', "application/json")
+
+
+@router.get(f"{SESSION}/stream")
+async def stream_events(
+    request: ApiRequest, tenant: str, session_id: str, after: int = AFTER, until_idle: bool = False
+) -> HttpResponse:
+    """Server-sent events. `Last-Event-ID` takes the place of `after`."""
+    await db.call(_session, request.auth, tenant, session_id)
+    if resume := request.META.get("HTTP_LAST_EVENT_ID", "").strip():
+        if not (resume.isascii() and resume.isdigit() and len(resume) < 18):
+            raise Refusal("request/invalid", "Last-Event-ID: must be an event's seq")
+        after = int(resume)
+    watcher = request.held.enter_context(runner().watchers.watch(session_id, after))
+    return Stream(StreamConsumer(request.auth, watcher, until_idle=until_idle))
+
+
+@router.post(f"{SESSION}/kill")
+async def kill(request: ApiRequest, tenant: str, session_id: str) -> HttpResponse:
+    def live_run() -> Run | None:
+        if (
+            run := request.auth.runs()
+            .live()
+            .filter(tenant=tenant, session=session_id)
+            .only("runner", "ended_at", "session", "tenant")
+            .first()
+        ):
+            return run
+        _session(request.auth, tenant, session_id)
+        return None
+
+    run = await db.call(live_run)
+    return json_response({"killed": run is not None and await service.kill_run(request.auth, run)})
+
+
+@router.get(f"{SESSION}/patch")
+async def download_patch(request: ApiRequest, tenant: str, session_id: str) -> HttpResponse:
+    """The session's changes to its private copy, for `git apply`."""
+    await db.call(_session, request.auth, tenant, session_id)
+    return HttpResponse(await asyncio.to_thread(session_patch, settings.PLNT.home, session_id), "text/x-diff")
+
+
+@router.get("/tenants/{tenant}/runs")
+@in_thread
+def list_runs(
+    request: ApiRequest,
+    tenant: str,
+    before: str = "",
+    limit: int = LIMIT,
+) -> HttpResponse:
+    """Newest first. For the next page, pass the last run's id as `before`."""
+    runs = request.auth.runs().filter(tenant=tenant, **({"id__lt": clean(before)} if before else {}))
+    listed: list[Json] = [run_json(run) for run in runs.prefetch_related("setup")[:limit]]
+    return json_response({"runs": listed})
+
+
+@router.get("/tenants/{tenant}/runs/{run_id}")
+@in_thread
+def get_run(request: ApiRequest, tenant: str, run_id: str) -> HttpResponse:
+    run = request.auth.run(run_id)
+    if run.tenant_id != tenant:
+        raise not_found("run")
+    return json_response(run_json(run) | {"receipts": [receipt.load() for receipt in run.receipts.all()]})

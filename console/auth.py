@@ -1,0 +1,47 @@
+"""Signing in with a one-time link, which is how the first administrator gets in."""
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.contrib.auth.tokens import default_token_generator
+from django.db import IntegrityError, transaction
+
+DEFAULT_ADDRESS = "http://127.0.0.1:8787"
+SIGN_IN_LINK = "/sign-in/{user}/{token}/"
+
+
+def first_administrator() -> User:
+    """Made, with no password, if there is none."""
+    while not (user := User.objects.filter(is_superuser=True, is_active=True).order_by("id").first()):
+        name = f"admin{User.objects.count() + 1}" if User.objects.filter(username="admin").exists() else "admin"
+        try:
+            with transaction.atomic():
+                return User.objects.create_superuser(name)
+        except IntegrityError:
+            if not User.objects.filter(username=name, is_superuser=True, is_active=True).exists():
+                raise
+    return user
+
+
+def administrator_without_password() -> User | None:
+    user = first_administrator()
+    return None if user.has_usable_password() else user
+
+
+def sign_in_path(user: User) -> str:
+    """The token covers the time of the last sign-in, so using it spends it."""
+    return SIGN_IN_LINK.format(user=user.pk, token=default_token_generator.make_token(user))
+
+
+def user_of_link(user_id: int, token: str) -> User | None:
+    user = User.objects.filter(pk=user_id, is_active=True).first()
+    return user if user and default_token_generator.check_token(user, token) else None
+
+
+def remember_address(address: str) -> None:
+    """For the links that other commands print."""
+    (settings.PLNT.home / "address").write_text(address)
+
+
+def known_address() -> str:
+    remembered = settings.PLNT.home / "address"
+    return settings.PLNT.url or (remembered.read_text() if remembered.exists() else DEFAULT_ADDRESS)

@@ -1,0 +1,31 @@
+import json
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from console.management import base
+from console.storage import prepare_database
+from runs import policy
+from runs.access import OPERATOR
+from runs.kernel.documents import read_text
+from runs.kernel.host import INVALID, parse_host
+
+
+class Command(base.Command):
+    help = "Import or export the host document, ptc-host.json."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        actions = parser.add_subparsers(dest="action", required=True)
+        actions.add_parser("import", help="replace the host policy").add_argument("file", metavar="FILE", type=Path)
+        actions.add_parser("export", help="print the host policy, with a placeholder for each secret")
+
+    def handle(self, *, file: Path | None = None, **_: Any) -> None:
+        if file is None:
+            prepare_database()
+            self.stdout.write(json.dumps(policy.export(policy.revision()), indent=2))
+            return
+        host = parse_host(read_text(file, INVALID))
+        prepare_database()
+        saved = policy.save(host, OPERATOR.name, note=f"Imported from {file.name!r}")
+        self.stdout.write(f"Saved as revision {saved.number}. Live runs keep the limits that they started with.")

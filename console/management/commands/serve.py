@@ -1,0 +1,70 @@
+import errno
+import os
+import socket
+import sys
+import threading
+from typing import Any
+
+from django.conf import settings
+from django.core.management.base import CommandParser
+from django.db import connection
+
+from console import auth
+from console.management import base
+from console.process import tune_process
+from console.storage import prepare_database
+from runs.kernel.errors import Refusal
+
+EVERY_ADDRESS = ("0.0.0.0", "::")
+
+
+class Command(base.Command):
+    help = "Migrate, then serve the console, the playground and the API, and run agents."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
+        parser.add_argument("--port", type=int, default=8787, help="0 lets the system choose (default: %(default)s)")
+
+    def handle(self, *, host: str, port: int, **_: Any) -> None:
+        listener = listen(host, port)
+        shown = "127.0.0.1" if host in EVERY_ADDRESS else f"[{host}]" if ":" in host else host
+        settings.ALLOWED_HOSTS += [shown, *([socket.gethostname()] if host in EVERY_ADDRESS else [])]
+        address = settings.PLNT.url or f"http://{shown}:{listener.getsockname()[1]}"
+        prepare_database()
+        auth.remember_address(address)
+        greeting = self._greeting(address)
+        connection.close()
+        tune_process()
+        # Importing Daphne makes its event loop, so it comes after the loop's policy is set.
+        from console.asgi import application
+        from console.server import PlanterServer
+
+        PlanterServer(application, listener, lambda: print(greeting, flush=True)).run()
+        # A thread stuck in a slow query or a clone must not hold up the exit.
+        deadline = threading.Timer(2, os._exit, [0])
+        deadline.daemon = True
+        deadline.start()
+
+    def _greeting(self, address: str) -> str:
+        lines = [f"Planter is at  {address}/", f"Playground     {address}/playground/"]
+        if newcomer := auth.administrator_without_password():
+            lines.append(f"Sign in once   {address}{auth.sign_in_path(newcomer)}")
+        return "\n".join([*lines, *(["Press Ctrl-C to stop."] if sys.stdout.isatty() else [])])
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=4096)
+    except OverflowError:
+        raise Refusal("host/cannot_listen", f"--port must be from 0 to 65535, not {port}.") from None
+    except (OSError, TypeError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise Refusal(
+                "host/cannot_listen", f"Port {port} is in use on {host}. Choose another with --port."
+            ) from None
+        cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise Refusal("host/cannot_listen", f"Cannot listen on {host}, port {port}: {cause}.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Inherited, so that no event waits for an ACK.
+    listener.setblocking(False)
+    return listener

@@ -1,0 +1,23 @@
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.core.management.base import CommandParser
+
+from console import auth
+from console.management import base
+from console.storage import prepare_database
+from runs.kernel.errors import Refusal
+
+
+class Command(base.Command):
+    help = "Print a link that signs a user in once, within a day."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("user", nargs="?", help="default: the first administrator")
+
+    def handle(self, *, user: str | None, **_: Any) -> None:
+        prepare_database()
+        account = User.objects.filter(username=user, is_active=True).first() if user else auth.first_administrator()
+        if account is None:
+            raise Refusal("not_found", f"There is no active user called {user}.")
+        self.stdout.write(auth.known_address() + auth.sign_in_path(account))

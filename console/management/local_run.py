@@ -1,0 +1,40 @@
+"""The session that `run` and `repl` make, for the operator at the terminal."""
+
+import os
+from dataclasses import replace
+
+from django.conf import settings
+from django.core.management.base import CommandParser
+
+from console.management.base import read_bundle
+from console.storage import prepare_database
+from runs import library, policy
+from runs.access import OPERATOR
+from runs.kernel.errors import Refusal
+from runs.kernel.preview import preview_limits
+from runs.kernel.tools import BUILT_IN
+from runs.kernel.workspace import check_folder
+from runs.prepare import DEMO_PREFIX, Choice, place_of
+
+
+def add_session_arguments(parser: CommandParser) -> None:
+    parser.add_argument("bundle", metavar="BUNDLE", help="a folder, or a stored bundle's name")
+    parser.add_argument("--workspace", metavar="PATH", help="a folder, or demo:NAME")
+
+
+def local_choice(bundle: str, workspace: str | None, model: str | None = None) -> Choice:
+    prepare_database()
+    loaded = read_bundle(bundle)
+    preview_limits(loaded, policy.host_of(policy.revision()))
+    choice = Choice(bundle=loaded.name, model=model)
+    if workspace and workspace.startswith(DEMO_PREFIX):
+        place_of(choice := replace(choice, workspace=workspace))
+    elif workspace:
+        choice = replace(
+            choice, folder=str(check_folder(os.path.abspath(os.path.expanduser(workspace)), settings.PLNT.home))
+        )
+    elif loaded.manifest.runtime.require_tool in BUILT_IN:
+        # The current folder is never assumed: its files would go to the model unasked.
+        message = f"{loaded.name} needs a workspace. Add --workspace PATH, such as . or demo:shop."
+        raise Refusal("application/tool_unavailable", message)
+    return replace(choice, version=library.keep_version(loaded, OPERATOR.name).id)

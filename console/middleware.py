@@ -1,0 +1,45 @@
+"""What holds for every page."""
+
+from collections.abc import Callable
+
+from django.contrib.auth.views import redirect_to_login
+from django.http import HttpRequest, HttpResponse
+from django.utils.cache import add_never_cache_headers
+
+from console.views.errors import problem
+from runs import db
+from runs.kernel.errors import Refusal
+
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+
+
+class PageMiddleware:
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
+        self._get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> HttpResponse:
+        if "%00" in request.get_full_path():  # No name has one, and PostgreSQL would fail on the query.
+            response = problem(request, 400, "The address holds a NUL character.")
+        else:
+            response = self._get_response(request)
+        response.setdefault("Content-Security-Policy", POLICY)
+        add_never_cache_headers(response)
+        return response
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        if isinstance(error, db.UNAVAILABLE):
+            return problem(request, 503, "The database is locked, full or out of reach. Nothing was changed.")
+        if not isinstance(error, Refusal):
+            return None
+        is_page_view = request.method == "GET" and "hx-request" not in request.headers
+        if (
+            error.status == 404
+            and is_page_view
+            and request.path.startswith("/runs/")
+            and not request.user.is_authenticated
+        ):
+            return redirect_to_login(request.get_full_path())
+        return problem(request, error.status, error.message)

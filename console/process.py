@@ -1,0 +1,46 @@
+"""Starting and stopping a process that hosts runs."""
+
+import asyncio
+import contextlib
+import gc
+import resource
+import sys
+from collections.abc import AsyncIterator
+
+import uvloop
+
+from runs.consumers.runner import RunnerConsumer
+from runs.kernel.providers import close_connections
+from runs.kernel.sandbox import close_sandboxes
+
+
+def tune_process() -> None:
+    """Before any event loop is made."""
+    asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
+    sys.setswitchinterval(0.001)  # The journal's thread waits this long for the GIL, after each statement.
+    # Each live run holds a connection to its model, and often one to a watcher.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 65_536 if hard < 0 else min(hard, 65_536)), hard))
+
+
+async def start_runner() -> RunnerConsumer:
+    # What has been imported lives for ever, and runs free most of what they make without the collector.
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 10)
+    return await RunnerConsumer.start()
+
+
+async def stop_runner(cause: str) -> None:
+    if RunnerConsumer.current:
+        await RunnerConsumer.current.shut_down(cause)
+    await close_connections()
+    await close_sandboxes()
+
+
+@contextlib.asynccontextmanager
+async def running(cause_if_cut_short: str) -> AsyncIterator[RunnerConsumer]:
+    try:
+        yield await start_runner()
+    finally:
+        await stop_runner(cause_if_cut_short)

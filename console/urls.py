@@ -1,0 +1,49 @@
+from django.contrib import admin
+from django.contrib.auth.views import LogoutView
+from django.urls import include, path
+
+from console.views import (
+    account,
+    api_docs,
+    audit,
+    bundle_edit,
+    bundles,
+    connect,
+    drills,
+    errors,
+    overview,
+    run_list,
+    tenants,
+)
+
+admin.autodiscover()
+handler400, handler403 = errors.bad_request, errors.forbidden
+handler404, handler500 = errors.not_found, errors.server_error
+
+urlpatterns = [
+    path("", overview.overview, name="overview"),
+    path("runs/", run_list.run_list, name="runs"),
+    path("runs/kill/", run_list.kill_several, name="kill-several"),
+    path("runs/pause/", run_list.pause, name="pause"),
+    path("runs/", include("runs.views")),
+    path("playground/", include("playground.views")),
+    path("bundles/", bundles.bundle_list, name="bundles"),
+    path("bundles/+new/", bundle_edit.edit, name="bundle-new"),
+    path("bundles/+upload/", bundle_edit.upload, name="bundle-upload"),
+    path("bundles/<str:name>/", bundles.bundle_page, name="bundle"),
+    path("bundles/<str:name>/edit/", bundle_edit.edit, name="bundle-edit"),
+    path("bundles/<str:name>/change/", bundles.change, name="bundle-change"),
+    path("bundles/<str:name>/install/", bundles.install, name="bundle-install"),
+    path("bundles/<str:name>/drills/", drills.test_guardrails, name="bundle-drills"),
+    path("tenants/", tenants.tenant_list, name="tenants"),
+    path("tenants/<str:name>/", tenants.tenant_page, name="tenant"),
+    path("audit/", audit.audit_log, name="audit"),
+    path("connect/", include(connect)),
+    path("sign-in/", account.SignIn.as_view(), name="sign-in"),
+    path("sign-in/<int:user_id>/<str:token>/", account.sign_in_by_link),
+    path("sign-out/", LogoutView.as_view(), name="sign-out"),
+    path("password/", account.password, name="password"),
+    path("v1/docs", api_docs.api_docs, name="api-docs"),
+    path("admin/login/", account.SignIn.as_view()),  # The admin's own form would count no tries.
+    path("admin/", admin.site.urls),
+]

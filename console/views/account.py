@@ -1,0 +1,72 @@
+"""Signing in, and setting a password."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.contrib.auth import login, update_session_auth_hash
+from django.contrib.auth.forms import AuthenticationForm, PasswordChangeForm, SetPasswordForm
+from django.contrib.auth.views import LoginView
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_GET
+
+from console import auth
+from console.views.base import signed_in
+from runs import allowances
+from runs.callers import address_of_request
+from runs.kernel.errors import Refusal
+from runs.kernel.text import digest
+
+# Failed tries in an hour. The last, for one name from everywhere, is high so that a stranger cannot easily lock it.
+MOST_PER_NAME_AND_ADDRESS, MOST_PER_ADDRESS, MOST_PER_NAME = 10, 50, 200
+
+
+class SignInForm(AuthenticationForm):
+    def clean(self) -> dict[str, Any]:
+        """A try is counted before the password is checked, so that many at once cannot pass the limit."""
+        assert self.request
+        name, address = digest(self.cleaned_data.get("username")), address_of_request(self.request)
+        limits = {address: MOST_PER_ADDRESS, f"{name}:{address}": MOST_PER_NAME_AND_ADDRESS, name: MOST_PER_NAME}
+        taken = []
+        for who, most in limits.items():
+            taken.append(allowances.counter(f"sign-in:{who}", "hour"))
+            if not allowances.take(taken[-1], 1, most):
+                message = f"Too many failed sign-ins. Try again at {taken[-1].expires_at:%H:%M} UTC."
+                raise ValidationError(message, code="throttled")
+        cleaned = super().clean()
+        for counter in taken:
+            allowances.give_back(counter.key, 1)
+        return cleaned
+
+
+class SignIn(LoginView):
+    form_class = SignInForm
+
+    def form_invalid(self, form: AuthenticationForm) -> HttpResponse:
+        response = super().form_invalid(form)
+        if form.has_error("__all__", "throttled"):
+            response.status_code = 429
+        return response
+
+
+@require_GET
+def sign_in_by_link(request: HttpRequest, user_id: int, token: str) -> HttpResponse:
+    if user := auth.user_of_link(user_id, token):
+        login(request, user)
+    elif request.user.pk != user_id:
+        raise Refusal(
+            "auth/invalid", "This link has been used, or has expired. `planter signin` prints a new one.", 403
+        )
+    return redirect("overview")
+
+
+@signed_in
+def password(request: HttpRequest) -> HttpResponse:
+    user: Any = request.user
+    form = (PasswordChangeForm if user.has_usable_password() else SetPasswordForm)(user, request.POST or None)
+    if not form.is_valid():
+        return render(request, "registration/password.html", {"form": form})
+    update_session_auth_hash(request, form.save())
+    messages.success(request, "Your password is saved.")
+    return redirect("overview")

@@ -1,0 +1,5 @@
+"""Connecting a model."""
+
+from django.urls import URLPattern
+
+urlpatterns: list[URLPattern] = []

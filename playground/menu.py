@@ -1,0 +1,133 @@
+"""What the playground offers one caller, and what they have picked from it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from urllib.parse import urlencode
+
+from playground.quotas import take_quota
+from runs import policy
+from runs.access import Caller
+from runs.admission import NewRun
+from runs.kernel.bundle import PARENT
+from runs.kernel.errors import Refusal
+from runs.kernel.host import DRILL, Host, Model, default_alias
+from runs.kernel.providers.drills import DRILLS
+from runs.kernel.terms import Audience
+from runs.models import Tenant
+from runs.prepare import Choice, Place, Prepared, bundles_for, places_for, prepare
+from runs.snapshot import Snapshot
+
+FIRST_BUNDLE, FIRST_WORKSPACE, FIRST_DRILL = "code-reviewer", "demo:shop", f"{DRILL}:skip-once"
+NO_WORKSPACE, BUNDLES_OWN_MODEL = "-", "-"
+
+
+@dataclass
+class Menu:
+    caller: Caller
+    picked: Mapping[str, str]
+
+    @classmethod
+    def showing(cls, caller: Caller, choice: Choice) -> "Menu":
+        picked = {
+            "tenant": choice.tenant or "",
+            "bundle": choice.bundle,
+            "workspace": choice.workspace or NO_WORKSPACE,
+            "model": choice.model or BUNDLES_OWN_MODEL,
+            "writes": "" if choice.read_only else "on",
+        }
+        return cls(caller, picked)
+
+    @cached_property
+    def tenants(self) -> list[str]:
+        return (
+            list(Tenant.objects.values_list("id", flat=True)) if self.caller.is_admin else sorted(self.caller.tenants)
+        )
+
+    @cached_property
+    def tenant(self) -> str | None:
+        """An administrator may go without one. Anyone else who has none is a visitor."""
+        if picked := self.picked.get("tenant"):
+            if picked not in self.tenants:
+                raise Refusal("not_found", "There is no such tenant.", 404)
+            return picked
+        return None if self.caller.is_admin or not self.tenants else self.tenants[0]
+
+    @property
+    def is_visitor(self) -> bool:
+        return self.tenant is None and not self.caller.is_admin
+
+    @cached_property
+    def bundles(self) -> list[str]:
+        offered = bundles_for(Choice(self.tenant, visitor=self.is_visitor, playground=True))
+        return sorted(offered, key=lambda name: (name == PARENT, name))
+
+    @cached_property
+    def places(self) -> dict[str, Place]:
+        return places_for(self.tenant)
+
+    @cached_property
+    def models(self) -> dict[str, Model]:
+        return Audience(self.tenant, self.is_visitor).models(self._snapshot.get(_host))
+
+    @property
+    def default_model(self) -> str | None:
+        return default_alias(self.models)
+
+    @property
+    def drills(self) -> Mapping[str, object]:
+        return {f"{DRILL}:{name}": drill for name, drill in DRILLS.items()}
+
+    @cached_property
+    def choice(self) -> Choice:
+        """Names that are not on offer are passed on as they are, to be refused with the reason."""
+        drill = DRILLS.get(self.picked.get("drill", ""))
+        bundle = self.picked.get("bundle") or (
+            FIRST_BUNDLE if FIRST_BUNDLE in self.bundles else next(iter(self.bundles), PARENT)
+        )
+        workspace = self.picked.get("workspace") or FIRST_WORKSPACE
+        model = self.picked.get("model") or (
+            BUNDLES_OWN_MODEL if self.default_model else next(iter(self.models), FIRST_DRILL)
+        )
+        if drill:
+            model = f"{DRILL}:{self.picked['drill']}"
+            bundle = (
+                PARENT
+                if drill.agents > 1
+                else FIRST_BUNDLE
+                if bundle == PARENT and FIRST_BUNDLE in self.bundles
+                else bundle
+            )
+        return Choice(
+            tenant=self.tenant,
+            bundle=bundle,
+            workspace=None if workspace == NO_WORKSPACE else workspace,
+            model=None if model == BUNDLES_OWN_MODEL else model,
+            read_only=not self.picked.get("writes"),
+            visitor=self.is_visitor,
+            playground=True,
+        )
+
+    @property
+    def query(self) -> str:
+        """The picks, for a link."""
+        return urlencode(Menu.showing(self.caller, self.choice).picked)
+
+    @property
+    def is_drill(self) -> bool:
+        return (self.choice.model or "").startswith(f"{DRILL}:")
+
+    def prepared(self) -> Prepared:
+        return self._snapshot.get(prepare, self.choice, True)
+
+    def new_run(self, text: str, address: str, *, is_free: bool = False) -> NewRun:
+        quota = partial(take_quota, self.caller, address, is_free=is_free or self.is_drill) if self.is_visitor else None
+        return NewRun(self.caller, self.choice, text, quota=quota)
+
+    @cached_property
+    def _snapshot(self) -> Snapshot:
+        return Snapshot.current()
+
+
+def _host() -> Host:
+    return policy.host_of(policy.revision())

@@ -1,0 +1,57 @@
+"""The REPL panel's socket. Its first input starts a run, and closing the socket ends that run."""
+
+import asyncio
+from urllib.parse import parse_qsl
+
+from django.template.loader import render_to_string
+
+from playground.menu import Menu
+from runs import db
+from runs.admission import NewRun
+from runs.callers import STRANGER, address_of
+from runs.consumers.base import PageSocket
+from runs.kernel.errors import Refusal
+from runs.kernel.repl import Repl
+from runs.kernel.text import Json, clean
+from runs.repl_session import MESSAGE, open_repl
+
+
+class ReplSocket(PageSocket):
+    _repl: Repl | None = None
+    _work: asyncio.Task[None] | None = None
+    _gone = False
+
+    async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
+        source = self.field(text_data, "source")
+        if not isinstance(source, str) or (self._work and not self._work.done()):
+            return  # The page sends one input at a time.
+        self._work = asyncio.create_task(self._answer(clean(source)))
+
+    async def disconnect(self, code: int) -> None:
+        self._gone = True
+        if self._repl:
+            self._repl.close()
+
+    async def _answer(self, source: str) -> None:
+        entry: Json = {"source": source}
+        try:
+            new = await db.call(self._new_run)  # For each input, so that signing out ends the right to go on.
+            if self._repl is None:
+                self._repl, entry["run_id"] = await open_repl(new), new.id
+            if self._gone:
+                self._repl.close()
+            entry |= await self._repl.evaluate(source)
+        except Refusal as refusal:
+            entry["error"] = refusal.message
+        if entry.get("ended"):
+            self._repl = None
+        await self.send(await db.call(render_to_string, "playground/repl_entry.html", entry))
+
+    def _new_run(self) -> NewRun:
+        if (caller := self.caller()) is STRANGER:
+            raise Refusal("auth/missing", "Reload the page: the REPL needs its cookie.", 403)
+        picked = dict(parse_qsl(clean(self.scope["query_string"].decode().replace("%00", ""))))
+        forwarded = dict(self.scope["headers"]).get(b"x-forwarded-for", b"").decode("latin-1")
+        return Menu(caller, picked | {"model": "-"}).new_run(
+            MESSAGE, address_of(self.scope["client"][0], forwarded), is_free=True
+        )

@@ -1,0 +1,182 @@
+// The timeline in the browser. The server renders every row; this places bars, ticks timers, follows and selects.
+(() => {
+  const byId = (id) => document.getElementById(id);
+  const timeline = byId("timeline");
+  if (!timeline) return;
+  const [rows, scroller, inspector] = ["rows", "scroller", "inspector"].map(byId);
+  const url = timeline.dataset.url;
+  const clockOffset = Number(timeline.dataset.now) * 1000 - Date.now();
+  const isLive = () => byId("status").dataset.live === "1";
+  const elapsed = () => Math.max(0, Date.now() + clockOffset - Number(byId("cursor").dataset.started) * 1000) || 0;
+  const selectedSeq = () => inspector.firstElementChild?.dataset.seq;
+
+  function spell(ms) {
+    if (ms < 1000) return `${Math.round(ms)} ms`;
+    if (ms < 60000) return `${(ms / 1000).toFixed(ms % 1000 ? 1 : 0)} s`;
+    const seconds = Math.floor(ms / 1000) % 60;
+    return `${Math.floor(ms / 60000)} min${seconds ? ` ${seconds} s` : ""}`;
+  }
+
+  // The time axis grows in round steps, so that thousands of bars seldom move.
+  const SPANS = [0.05, 0.1, 0.2, 0.5, 1, 2, 3, 5, 10, 15, 30, 60, 120, 180, 300, 600, 1200, 1800].map((s) => s * 1000);
+  let span = 0;
+  function reach(ms) {
+    if (ms <= span) return;
+    span = SPANS.find((step) => step >= ms) ?? Math.ceil(ms / 3600000) * 3600000;
+    timeline.style.setProperty("--span", span);
+    byId("axis").textContent = spell(span);
+  }
+
+  function placeBars() {
+    let end = 1;
+    for (const element of timeline.querySelectorAll("[data-start]:not([style])")) {
+      element.style.setProperty("--start", element.dataset.start);
+      element.style.setProperty("--took", element.dataset.took);
+      end = Math.max(end, Number(element.dataset.start) + Number(element.dataset.took));
+    }
+    reach(end);
+  }
+
+  function tick() {
+    if (!isLive() || !byId("offline").hidden) return;
+    const now = elapsed();
+    reach(now);
+    for (const element of timeline.querySelectorAll(".pending")) {
+      const took = Math.max(0, now - element.dataset.start);
+      element.style.setProperty("--took", took);
+      const label = element.querySelector(".took");
+      if (label) label.textContent = spell(took);
+    }
+    const meter = document.querySelector("[data-meter=time]");
+    meter.querySelector("b").textContent = spell(now);
+    meter.querySelector("rect").setAttribute("width", `${Math.min(100, (100 * now) / meter.dataset.cap)}%`);
+  }
+
+  // Following: a pane stays at its end until the reader scrolls up.
+  function follower(pane, onChange = () => {}) {
+    let following = true;
+    let lastTop = 0;
+    pane.addEventListener("scroll", () => {
+      const atEnd = pane.scrollHeight - pane.scrollTop - pane.clientHeight < 24;
+      if (atEnd || pane.scrollTop < lastTop) onChange((following = atEnd));
+      lastTop = pane.scrollTop;
+    });
+    return (force) => {
+      if (following || force) pane.scrollTop = pane.scrollHeight;
+    };
+  }
+  const followRows = follower(scroller, (following) => (byId("follow").hidden = following || !isLive()));
+  const followTurns = byId("turns") ? follower(byId("turns")) : () => {};
+  byId("follow").addEventListener("click", () => followRows(true));
+
+  // The inspector.
+  function rowOf(seq) {
+    return [...rows.querySelectorAll(`[data-seq="${seq}"], [data-result="${seq}"]`)].pop();
+  }
+
+  function markSelected() {
+    rows.querySelector(".selected")?.classList.remove("selected");
+    const row = selectedSeq() && rowOf(selectedSeq());
+    row?.classList.add("selected");
+    return row;
+  }
+
+  function remember(name, value) {
+    if (location.pathname !== url) return;
+    const address = new URL(location);
+    value ? address.searchParams.set(name, value) : address.searchParams.delete(name);
+    history.replaceState(null, "", address);
+  }
+
+  async function inspect(seq) {
+    if (seq) await htmx.ajax("GET", `${url}?step=${seq}`, { source: inspector, target: inspector });
+    else inspector.replaceChildren();
+    inspector.scrollTop = inspector.parentElement.scrollTop = 0;
+    remember("step", seq);
+    markSelected()?.scrollIntoView({ block: "nearest" });
+  }
+  inspector.setAttribute("hx-sync", "this:replace");
+
+  document.addEventListener("click", (event) => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    const link = event.target.closest(".row > a, [data-step]");
+    if (link) {
+      event.preventDefault();
+      const seq = link.dataset.step ?? link.parentElement.dataset.seq;
+      inspect(rowOf(seq)?.dataset.seq ?? seq);
+    } else if (event.target.closest("[data-close-step]")) inspect(null);
+  });
+
+  document.addEventListener("keydown", (event) => {
+    if (event.target.closest("input, textarea, select, dialog") || event.ctrlKey || event.metaKey || event.altKey) return;
+    const inRows = event.target.closest(".row");
+    const move = { j: 1, k: -1, ...(inRows && { ArrowDown: 1, ArrowUp: -1 }) }[event.key];
+    if (event.key === "Escape") inspect(null);
+    else if (event.key === "/") byId("search").focus();
+    else if (move) {
+      const shown = [...rows.querySelectorAll(".row:not([hidden])")];
+      const link = shown[shown.indexOf(inRows ?? rows.querySelector(".selected")) + move]?.firstElementChild;
+      link?.focus();
+      link?.click();
+    } else return;
+    event.preventDefault();
+  });
+
+  // Search runs on the server, since rows hold only the start of each step.
+  let searchTimer;
+  async function search() {
+    searchTimer = null;
+    const text = byId("search").value.trim();
+    const response = text && (await fetch(`${url}search/?${new URLSearchParams({ q: text })}`));
+    const seqs = response?.ok ? new Set((await response.json()).seqs.map(String)) : null;
+    if (text !== byId("search").value.trim()) return;
+    let found = 0;
+    for (const row of rows.children) {
+      row.hidden = Boolean(seqs) && !seqs.has(row.dataset.seq) && !seqs.has(row.dataset.result);
+      found += !row.hidden;
+    }
+    byId("found").textContent = seqs ? `${found} of ${rows.children.length}` : "";
+    remember("q", text);
+  }
+  const searchSoon = (ms) => (searchTimer ??= setTimeout(search, ms));
+  byId("search").addEventListener("input", () => searchSoon(200));
+
+  // The socket. On each opening the page says what it has, so a drop leaves no gap and no repeat.
+  let socket;
+  let wasLive = isLive();
+  htmx.config.wsReconnectDelay = (tries) => Math.min(5000, 200 * 2 ** tries);
+  timeline.addEventListener("htmx:wsOpen", (event) => {
+    socket = event.detail.socketWrapper;
+    socket.send(JSON.stringify({ after: Number(byId("cursor").dataset.seq) }));
+    byId("offline").hidden = true;
+  });
+  timeline.addEventListener("htmx:wsClose", (event) => {
+    const code = event.detail.event.code;
+    if (code === 4403) return location.reload();
+    byId("offline").hidden = !isLive();
+    // htmx reconnects by itself after these four alone.
+    if (isLive() && ![1006, 1011, 1012, 1013].includes(code)) setTimeout(() => socket?.reconnect(), 1000);
+  });
+  timeline.addEventListener("htmx:wsAfterMessage", () => {
+    placeBars();
+    tick();
+    const row = markSelected();
+    if (row?.dataset.result && !inspector.firstElementChild.dataset.settled && row.dataset.seq !== row.dataset.result) inspect(row.dataset.seq);
+    if (byId("search").value) searchSoon(1000);
+    followRows();
+    followTurns();
+    if (wasLive && !isLive()) {
+      wasLive = false;
+      byId("follow").hidden = true;
+      byId("send")?.removeAttribute("disabled");
+      htmx.trigger(document.body, "ended");
+    }
+  });
+
+  placeBars();
+  if (byId("search").value) search();
+  if (selectedSeq()) markSelected()?.scrollIntoView({ block: "center" });
+  else if (isLive()) followRows();
+  followTurns();
+  setInterval(tick, 100);
+})();
