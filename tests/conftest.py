@@ -3,6 +3,7 @@ from hypothesis import settings
 
 from runs.kernel.providers import close_connections
 from tests.support.model_server import ModelServer
+from tests.support.planter import Installation, Planter
 from tests.support.rig import Rig
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -20,3 +21,43 @@ def model():
 async def rig(model, tmp_path):
     yield Rig(model, tmp_path)
     await close_connections()
+
+
+@pytest.fixture
+def installation(tmp_path):
+    return Installation(tmp_path)
+
+
+@pytest.fixture
+def start_planter(model, tmp_path_factory):
+    """Starts servers for one test alone, each with the environment variables given."""
+    started = []
+
+    def start(**env):
+        started.append(Planter(tmp_path_factory.mktemp("planter"), model, **env))
+        return started[-1]
+
+    yield start
+    for planter in started:
+        planter.stop()
+
+
+@pytest.fixture(scope="session")
+def shared_planter(model, tmp_path_factory):
+    planter = Planter(tmp_path_factory.mktemp("planter"), model)
+    yield planter
+    planter.stop()
+
+
+@pytest.fixture
+def planter(shared_planter):
+    """A server that many tests share, with its host policy reset. It must log no traceback."""
+    shared_planter.configure()
+    logged = len(shared_planter.log.read_text())
+    yield shared_planter
+    assert "Traceback" not in (log := shared_planter.log.read_text()[logged:]), log
+
+
+@pytest.fixture
+def tenant(planter):
+    return planter.tenant()

@@ -1,0 +1,38 @@
+PYTHON ?= $(shell command -v python3.11 || echo python3)
+BIN := .venv/bin
+
+.PHONY: setup run test test-live lint bench cluster generated
+
+setup: .venv/installed
+
+.venv/installed: requirements.txt requirements-dev.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Planter needs Python 3.11. Name it: make PYTHON=/path/to/python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r requirements-dev.txt
+	@touch $@
+
+# Options go in ARGS: make run ARGS="--port 9000"
+run: setup
+	@$(BIN)/python manage.py serve $(ARGS)
+
+test: setup
+	$(BIN)/python -m pytest $(ARGS)
+
+test-live: setup
+	$(BIN)/python -m pytest -m live tests/live $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	PLNT_HOME=.mypy_cache/home $(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: setup
+	$(BIN)/python -m tests.bench $(ARGS)
+
+cluster: setup
+	@$(BIN)/python -m console.cluster $(ARGS)
+
+# The JSON Schemas and the limits page, from the catalog.
+generated: setup
+	$(BIN)/python -m runs.reference docs
