@@ -26,6 +26,7 @@ NO_WORKSPACE, BUNDLES_OWN_MODEL = "-", "-"
 class Menu:
     caller: Caller
     picked: Mapping[str, str]
+    repl: bool = False
 
     @classmethod
     def showing(cls, caller: Caller, choice: Choice) -> "Menu":
@@ -106,6 +107,7 @@ class Menu:
             read_only=not self.picked.get("writes"),
             visitor=self.is_visitor,
             playground=True,
+            repl=self.repl,
         )
 
     @property
@@ -120,8 +122,10 @@ class Menu:
     def prepared(self) -> Prepared:
         return self._snapshot.get(prepare, self.choice, True)
 
-    def new_run(self, text: str, address: str, *, is_free: bool = False) -> NewRun:
-        quota = partial(take_quota, self.caller, address, is_free=is_free or self.is_drill) if self.is_visitor else None
+    def new_run(self, text: str, address: str) -> NewRun:
+        quota = (
+            partial(take_quota, self.caller, address, is_free=self.repl or self.is_drill) if self.is_visitor else None
+        )
         return NewRun(self.caller, self.choice, text, quota=quota)
 
     @cached_property

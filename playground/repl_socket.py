@@ -52,6 +52,5 @@ class ReplSocket(PageSocket):
             raise Refusal("auth/missing", "Reload the page: the REPL needs its cookie.", 403)
         picked = dict(parse_qsl(clean(self.scope["query_string"].decode().replace("%00", ""))))
         forwarded = dict(self.scope["headers"]).get(b"x-forwarded-for", b"").decode("latin-1")
-        return Menu(caller, picked | {"model": "-"}).new_run(
-            MESSAGE, address_of(self.scope["client"][0], forwarded), is_free=True
-        )
+        menu = Menu(caller, picked | {"model": "-"}, repl=True)
+        return menu.new_run(MESSAGE, address_of(self.scope["client"][0], forwarded))

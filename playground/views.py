@@ -5,7 +5,7 @@ from dataclasses import replace
 from asgiref.sync import async_to_sync
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
@@ -13,6 +13,7 @@ from playground.menu import Menu
 from playground.outlook import outlook_of
 from runs import service
 from runs.access import Caller, not_found
+from runs.admission import NewRun
 from runs.callers import address_of_request, caller_of, named_caller_of
 from runs.kernel.errors import Refusal
 from runs.kernel.providers.drills import DRILLS
@@ -32,13 +33,18 @@ DRILL_MESSAGE = "Review this project."
 def playground(request: HttpRequest, session_id: str | None = None) -> HttpResponse:
     caller = named_caller_of(request) if request.method == "POST" else caller_of(request)
     session = _own_session(caller, session_id) if session_id else None
+    if session and (session.choice["repl"] or not session.choice["playground"]):
+        return redirect(get_object_or_404(session.runs.all()[:1]))
     if request.method != "POST":
         menu = Menu.showing(caller, Choice(**session.choice)) if session else Menu(caller, request.GET.dict())
         return _page(request, menu, session)
     menu, text = Menu(caller, request.POST.dict()), request.POST.get("text", "").replace("\r\n", "\n")
     # Other picks than the session's start a new conversation.
     continued = session if session and Choice(**session.choice) == menu.choice and "drill" not in request.POST else None
-    return _send(request, menu, text, session, continued)
+    new = menu.new_run(text if text.strip() or not menu.is_drill else DRILL_MESSAGE, address_of_request(request))
+    return _send(
+        request, menu, replace(new, session_id=continued.id, in_new_session=False) if continued else new, session
+    )
 
 
 @require_POST
@@ -46,7 +52,11 @@ def run_again(request: HttpRequest, run_id: str) -> HttpResponse:
     """The same message and picks, in a new conversation."""
     caller = caller_of(request)
     run = caller.run(run_id)
-    return _send(request, Menu.showing(caller, Choice(**run.session.choice)), run.message, None, None)
+    choice = Choice(**run.session.choice)
+    if choice.version and caller.is_admin:  # From the command line, on files and a folder that no menu offers.
+        return redirect("run", async_to_sync(service.start_run)(NewRun(caller, choice, run.message)).run_id)
+    menu = Menu.showing(caller, choice)
+    return _send(request, menu, replace(menu.new_run(run.message, address_of_request(request)), input=run.input), None)
 
 
 @require_safe
@@ -87,20 +97,14 @@ def _own_session(caller: Caller, session_id: str) -> Session:
     return session
 
 
-def _send(
-    request: HttpRequest, menu: Menu, text: str, shown: Session | None, continued: Session | None
-) -> HttpResponse:
-    new = menu.new_run(text if text.strip() or not menu.is_drill else DRILL_MESSAGE, address_of_request(request))
-    if continued:
-        new = replace(new, session_id=continued.id, in_new_session=False)
+def _send(request: HttpRequest, menu: Menu, new: NewRun, shown: Session | None) -> HttpResponse:
     try:
-        if menu.is_visitor and len(text) > MOST_VISITOR_CHARACTERS:
-            raise Refusal(
-                "request/too_large", f"A visitor's message can have {MOST_VISITOR_CHARACTERS:,} characters.", 413
-            )
+        if menu.is_visitor and len(new.text) > MOST_VISITOR_CHARACTERS:
+            message = f"A visitor's message can have at most {MOST_VISITOR_CHARACTERS:,} characters."
+            raise Refusal("request/too_large", message, 413)
         started = async_to_sync(service.start_run)(new)
     except Refusal as refusal:
-        return _page(request, menu, shown, {"refusal": refusal, "text": text}, refusal.status)
+        return _page(request, menu, shown, {"refusal": refusal, "text": new.text}, refusal.status)
     return redirect("conversation", started.session_id)
 
 

@@ -31,6 +31,7 @@ class Choice:
     read_only: bool = False  # Asked for. The host's setting, or being a visitor, imposes it anyway.
     visitor: bool = False
     playground: bool = False  # Adds the bundles that are open to the playground to a tenant's own.
+    repl: bool = False
     version: int | None = None  # These two are the operator's alone: a `BundleVersion`, and a server's folder.
     folder: str | None = None
 

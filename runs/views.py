@@ -58,7 +58,6 @@ def run_page(request: HttpRequest, run_id: str) -> HttpResponse:
         "earlier": others.filter(id__lt=run.id).first(),
         "later": others.filter(id__gt=run.id).last(),
         "is_own": run.owner == caller.id,
-        "may_write": not run.setup.recipe["read_only"] and run.setup.recipe["place"],
     }
     return render(request, "run/page.html", context | live_context(request, run))
 

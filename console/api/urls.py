@@ -12,7 +12,14 @@ from console.api.handler import error_response
 from runs.kernel.documents import fault_of
 from runs.kernel.errors import Refusal
 
-api = NinjaAPI(
+
+class Api(NinjaAPI):
+    def get_root_path(self, path_params: object) -> str:
+        """ninja would look this up among the pages' URLs."""
+        return "/v1/"
+
+
+api = Api(
     title="Planter",
     version="1",
     description="Send the admin token or a tenant's key as a bearer token. Errors are `{error: {code, message}}`.",

@@ -96,7 +96,8 @@ class LoopDetector:
                 repeats.count, repeats.workspace = 0, fingerprint
         repeats.count += 1
         if repeats.count >= 3:
-            message = f"The agent called {tool} a third time with the same arguments: {key[1]:.200}"
+            given = json.dumps({name: value for name, value in args.items() if value is not None})
+            message = f"The agent called {tool} a third time with the same arguments: {given:.200}"
             hint = f"If repeating {tool} is part of the work, list it in runtime.may_repeat."
             raise Stop("killed", "guardrail/loop", message, None if repeats.may_repeat else hint, reason="loop")
         return repeats

@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import os
+import threading
 from collections.abc import Iterable, Mapping
+from concurrent.futures import Future
 from pathlib import Path
 
 from runs.kernel.documents import read_text
@@ -29,17 +31,26 @@ class Keyring:
                 with contextlib.suppress(Stop):
                     self._read(name)
 
-    def reads_a_file(self, name: str) -> bool:
-        return self._credentials[name].file is not None
-
     async def secret(self, name: str) -> str:
         """Read anew each time, so that a rotated file takes effect. Raises `Stop` with the fix."""
-        return await asyncio.to_thread(self._read, name) if self.reads_a_file(name) else self._read(name)
+        if self._credentials[name].file is None:
+            return self._read(name)
+        # A daemon thread of its own: a read that never returns must use up no pool, and not hold up the exit.
+        secret: Future[str] = Future()
+        threading.Thread(target=self._read_into, args=(name, secret), daemon=True).start()
+        return await asyncio.wrap_future(secret)
 
     def scrub(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, REDACTED)
         return text
+
+    def _read_into(self, name: str, secret: Future[str]) -> None:
+        if secret.set_running_or_notify_cancel():
+            try:
+                secret.set_result(self._read(name))
+            except Exception as error:
+                secret.set_exception(error)
 
     def _read(self, name: str) -> str:
         credential = self._credentials[name]

@@ -1,3 +1,5 @@
+from functools import lru_cache
+
 from django.db import models
 
 from runs.kernel import bundle as kernel
@@ -21,7 +23,12 @@ class BundleVersion(models.Model):
         return f"{self.name} {self.digest[:8]}"
 
     def load(self) -> kernel.Bundle:
-        return kernel.load_bundle(self.files, self.name)
+        return _load(self.name, tuple(self.files.items()))
+
+
+@lru_cache(maxsize=128)
+def _load(name: str, files: tuple[tuple[str, str], ...]) -> kernel.Bundle:
+    return kernel.load_bundle(dict(files), name)
 
 
 class Bundle(models.Model):

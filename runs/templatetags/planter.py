@@ -1,6 +1,7 @@
 """Filters for every template."""
 
 import json
+from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from django import template
@@ -8,6 +9,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from runs.kernel.limits.units import dollars
+from runs.kernel.manifest import PARSERS
 from runs.timeline import figures, markup, wording
 from runs.timeline.rows import LANE_COLOURS
 
@@ -34,6 +36,11 @@ def pretty(value: object) -> str:
 @register.filter
 def exact_money(microusd: int | None) -> str:
     return figures.money(None) if microusd is None else dollars(microusd)
+
+
+@register.filter
+def manifest_first(files: Mapping[str, str]) -> list[tuple[str, str]]:
+    return sorted(files.items(), key=lambda file: file[0] not in PARSERS)
 
 
 @register.filter

@@ -22,7 +22,7 @@ def count(number: int | None) -> str:
 def duration(ms: float) -> str:
     seconds = round(ms / 1000)
     if ms < 1000:
-        return f"{ms:.0f} ms"
+        return f"{ms:.0f} ms" if ms >= 1 else "<1 ms"
     if seconds < 60:
         return f"{ms / 1000:.1f}".removesuffix(".0") + " s"
     large, small, names = (

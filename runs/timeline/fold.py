@@ -181,8 +181,9 @@ class Timeline:
         call = self._open.pop(("call", payload["call"]), None)
         if call is None or payload["ok"]:
             return bool(call and self._finish(call, row, call.words))
+        asked, failure = call.words.detail, row.words.detail
         return self._finish(
-            call, row, row.words._replace(detail=" · ".join(filter(None, [call.words.detail, row.words.detail])))
+            call, row, row.words._replace(detail=failure if asked in failure else f"{asked} · {failure}")
         )
 
     def _on_evaluation(self, row: Row, payload: Json) -> bool:
@@ -197,7 +198,7 @@ class Timeline:
         return self._finish(self._open.pop(("call", payload["call"])), row, row.words)
 
     def _on_assistant_message(self, row: Row, payload: Json) -> None:
-        self._deciding_step = row.seq
+        self._deciding_step = self._deciding.get("reprompt", row.seq)
 
     def _on_run_error(self, row: Row, payload: Json) -> None:
         refused = self._deciding.get("refused") if payload["code"] == "guardrail/required_tool" else None

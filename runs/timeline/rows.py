@@ -22,14 +22,14 @@ def _row(run_url: str, row: Row) -> str:
     classes += " pending" * row.pending + " nested" * row.nested
     step = row.result_seq if row.kind == "evaluation" and row.result_seq else row.seq
     agent = f'<span class="agent">{escape(row.lane.agent_id)}</span>' if row.lane.number else ""
-    cost = "" if row.running_cost is None else money(row.running_cost)
+    cost = money(row.running_cost) if row.running_cost else ""
     return (
         f'<li id="row-{row.key}" class="{classes}" data-seq="{step}" data-result="{row.result_seq or ""}"'
         f' data-start="{row.start_ms:.0f}" data-took="{row.duration_ms or 0:.0f}">'
         f'<a href="{run_url}?step={step}" id="step-{row.key}">'
         f'<span class="what">{agent}<b>{escape(row.words.title)}</b> <span>{escape(row.words.detail)}</span></span>'
         f'<span class="track"><i></i></span>'
-        f'<span class="took">{"" if row.duration_ms is None else duration(row.duration_ms)}</span>'
+        f'<span class="took">{"" if row.duration_ms is None else escape(duration(row.duration_ms))}</span>'
         f'<span class="cost">{cost}</span>{_program(row.code) if row.code else ""}</a></li>'
     )
 

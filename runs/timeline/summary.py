@@ -1,22 +1,27 @@
 """What a run's page says about it as a whole: its meters, its lanes, and why it ended."""
 
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from django.conf import settings
 from django.db.models import Count, F, Q, Sum
 from django.template.loader import render_to_string
 
 from runs.kernel.ledger import COST, TOKENS
 from runs.kernel.limits.catalog import CATALOG
+from runs.kernel.limits.units import spell
 from runs.kernel.resolve import RUN_CLOCKS
 from runs.kernel.text import Json
+from runs.kernel.workspace import has_copy
 from runs.models import Run
 from runs.timeline import figures
 from runs.timeline.fold import Outline
 from runs.timeline.wording import GUARDRAILS, OUTCOMES, Tone
 
 PARTS = ("status", "actions", "meters", "verdict", "lanes", "outcome")
+_SHORTFALL = re.compile(r"requires a (\d+) (?P<unit>\w+) reservation with (\d+) remaining")
 _MANIFEST_KEYS = {
     "guardrail/required_tool": "runtime.require_tool",
     "guardrail/loop": "runtime.may_repeat",
@@ -81,6 +86,7 @@ def render_parts(run: Run, outline: Outline, *, is_admin: bool) -> dict[str, str
         "is_admin": is_admin,
         "meters": meters_of(run, outline),
         "verdict": None if run.is_live else verdict_of(run),
+        "has_patch": has_copy(settings.PLNT.home, run.session_id),
         "culprit": _culprit(run, outline),
     }
     return {part: render_to_string(f"run/{part}.html", context) for part in PARTS}
@@ -140,14 +146,26 @@ def verdict_of(run: Run) -> Verdict:
     if error["code"] in GUARDRAILS:
         headline = f"Stopped by the {GUARDRAILS[error['code']].lower()}{' guardrail' * (run.outcome == 'error')}."
         return Verdict(headline, tone, error["message"], error["hint"], _MANIFEST_KEYS[error["code"]])
-    if name := error["limit"]:
-        limit = CATALOG.get(name)
-        key = f"limits.{name}" if limit and limit.scope != "host_only" else None
-        return Verdict(
-            f"Stopped by the limit {name}.", tone, error["message"], error["hint"], key, name if limit else None
-        )
+    if error["limit"]:
+        return _breach(run, error, tone)
     headline = "The model call failed." if error["code"].startswith("model/") else "The run failed."
     return Verdict("The run was lost." if run.outcome == "lost" else headline, tone, error["message"], error["hint"])
+
+
+def _breach(run: Run, error: Json, tone: Tone) -> Verdict:
+    name, limit = error["limit"], CATALOG.get(error["limit"])
+    message = f"It bounds: {limit.meaning[0].lower()}{limit.meaning[1:]}" if limit else error["message"]
+    if short := _SHORTFALL.search(error["message"]):
+        needed, left = (
+            figures.money(int(n)) if short["unit"] == "microUSD" else f"{int(n):,} tokens" for n in short.group(1, 3)
+        )
+        message = f"The next call could have used up to {needed}, and {left} remained, so it was not sent."
+    if limit is None:  # A tenant's or the playground's budget.
+        return Verdict(f"Stopped by the budget {name}.", tone, message, error["hint"])
+    headline = f"Stopped by the limit {name}, at {spell(limit, run.setup.limits[name])}."
+    own_limit = f" limit {run.setup.limits[name]} " in error["message"]  # Or else an agent's or a model's tighter one.
+    key = None if limit.scope == "host_only" else f"limits.{name}"
+    return Verdict(headline if own_limit else f"Stopped by the limit {name}.", tone, message, error["hint"], key, name)
 
 
 def _success(run: Run) -> Verdict:

@@ -44,9 +44,12 @@ def one_line(text: object, most: int = 200) -> str:
 
 
 def cause_in_words(cause: str | None) -> str:
-    return GUARDRAILS.get(cause or "") or (cause or "").rpartition("/")[2].replace(
-        "_", " " if "/" in (cause or "") else "_"
-    )
+    """A limit goes by its own name."""
+    area, _, name = (cause or "").rpartition("/")
+    if not area:
+        return name
+    named = GUARDRAILS | {"run/killed": "Kill run", "run/lost": "Its process stopped"}
+    return named.get(cause or "") or f"{'model: ' * (area == 'model')}{name.replace('_', ' ')}".capitalize()
 
 
 def spend_in_words(usage: Json) -> str:
@@ -76,7 +79,7 @@ def _tool_result(payload: Json) -> Words:
 
 
 def _model_call(payload: Json) -> Words:
-    return Words(f"Step {payload['step']}" if payload["step"] else "Model call", payload["model"], "quiet")
+    return Words(f"Step {payload['step']}" if payload["step"] else "Model call", f"asked {payload['model']}", "quiet")
 
 
 def _model_result(payload: Json) -> Words:

@@ -3,6 +3,7 @@ import signal
 import sys
 import threading
 from collections.abc import Coroutine
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from django.core.management.base import CommandParser
@@ -28,7 +29,7 @@ class Command(base.Command):
         add_session_arguments(parser)
 
     def handle(self, *, bundle: str, workspace: str | None, **_: Any) -> None:
-        new = NewRun(OPERATOR, local_choice(bundle, workspace), MESSAGE)
+        new = NewRun(OPERATOR, replace(local_choice(bundle, workspace), repl=True), MESSAGE)
         tune_process()
         # The terminal keeps the main thread, where Ctrl-C and line editing work.
         self._loop = asyncio.new_event_loop()

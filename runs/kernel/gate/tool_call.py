@@ -1,5 +1,6 @@
 """One tool call: counted, recorded, committed first if it writes, run, and held to the size limits."""
 
+import asyncio
 import time
 from functools import partial
 from typing import Literal
@@ -27,6 +28,10 @@ async def call_tool(gate: Gate, tool: Tool, args: Json, side: Side, inside: int 
         gate.check("capability_result_bytes", byte_size(output.text), fatal=False)
     except CallFailed as failure:
         output = Output(failure.message, ok=False, detail={"limit": failure.limit} if failure.limit else None)
+    except asyncio.CancelledError:
+        if gate.run.ending is None:  # Only its caller was stopped, so the trace goes on, and the call needs an end.
+            _record_result(gate, about, Output("Stopped before it finished.", ok=False))
+        raise
     output = Output(gate.run.terms.keyring.scrub(clean(output.text)), output.ok, output.detail)
     if output.ok:
         gate.succeeded.add(tool.name)
