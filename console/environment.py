@@ -68,7 +68,7 @@ def read_environment() -> Environment:
         },
         "max_live_runs": _whole("PLNT_MAX_LIVE_RUNS", 1000),
         "max_queued_runs": _whole("PLNT_MAX_QUEUED_RUNS", 1000, least=0),
-        "lease_seconds": _whole("PLNT_LEASE_SECONDS", 20, least=2),
+        "lease_seconds": _whole("PLNT_LEASE_SECONDS", 15, least=2),
         "drain_seconds": _whole("PLNT_DRAIN_SECONDS", 600, least=0),
         "retention_days": _whole("PLNT_RETENTION_DAYS", 0, least=0, most=36_500) or None,
         "json_logs": _switch("PLNT_JSON_LOGS", default=False),

@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import gc
+import os
 import resource
 import sys
+import threading
 from collections.abc import AsyncIterator
 
 import uvloop
@@ -12,6 +14,8 @@ import uvloop
 from runs.consumers.runner import RunnerConsumer
 from runs.kernel.providers import close_connections
 from runs.kernel.sandbox import close_sandboxes
+
+STOP_SECONDS = 8
 
 
 def tune_process() -> None:
@@ -36,6 +40,13 @@ async def stop_runner(cause: str) -> None:
         await RunnerConsumer.current.shut_down(cause)
     await close_connections()
     await close_sandboxes()
+
+
+def exit_within(seconds: float) -> None:
+    """A thread stuck in a query or a clone must not hold up the exit. Whatever is left open is closed as lost."""
+    deadline = threading.Timer(seconds, os._exit, [0])
+    deadline.daemon = True
+    deadline.start()
 
 
 @contextlib.asynccontextmanager

@@ -12,7 +12,7 @@ from daphne.server import Server, reactor
 from django.conf import settings
 from twisted.internet.defer import Deferred
 
-from console.process import start_runner, stop_runner
+from console.process import STOP_SECONDS, exit_within, start_runner, stop_runner
 from runs.kernel.text import Json
 
 STALL_SECONDS = 60
@@ -71,6 +71,7 @@ class PlanterServer(Server):  # type: ignore[misc]
         return Deferred.fromFuture(asyncio.ensure_future(self._shut_down()))
 
     async def _shut_down(self) -> None:
+        exit_within(STOP_SECONDS)
         await stop_runner("Planter was shut down while it ran.")
         await asyncio.sleep(0.1)
         for details in self.connections.values():

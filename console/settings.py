@@ -114,6 +114,10 @@ LOGGING = {
     "loggers": {
         "runs": {"level": "INFO" if PLNT.json_logs else "WARNING"},
         "django": {"handlers": [], "level": "ERROR"},
+        # While a server is away these log a traceback a second. Planter says so once.
+        "channels_redis": {"level": "CRITICAL"},
+        "procrastinate": {"level": "CRITICAL"},
+        "psycopg": {"level": "ERROR"},
         "django.security.DisallowedHost": {"level": "CRITICAL"},
     },
 }

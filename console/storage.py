@@ -61,7 +61,8 @@ def _one_at_a_time() -> Iterator[None]:
             yield
         return
     with connection.cursor() as cursor:
-        cursor.execute("SET lock_timeout = 0; SELECT pg_advisory_lock(%s)", [_SETUP_LOCK])
+        cursor.execute("SET lock_timeout = 0; SET idle_in_transaction_session_timeout = 0")
+        cursor.execute("SELECT pg_advisory_lock(%s)", [_SETUP_LOCK])
     try:
         yield
     finally:

@@ -1,5 +1,6 @@
 """The rows that make a run exist. These functions run inside a commit of the journal."""
 
+import logging
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -8,15 +9,20 @@ from django.conf import settings
 from django.db import connection, transaction
 from django.db.models import Subquery
 
+from runs import db
 from runs.access import Caller
 from runs.journal import tables
-from runs.kernel.errors import Refusal
+from runs.kernel.errors import Refusal, Stop
 from runs.kernel.messages import Message
 from runs.kernel.terms import RunSpec
 from runs.kernel.text import Json
 from runs.models import Run, Session
 from runs.models.fields import json_text, new_id
+from runs.models.run import RunQuerySet
 from runs.prepare import Choice, Prepared, prepared_as
+from runs.recovery import close_unattended
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,11 @@ class NewRun:
 
     def store(self, prepared: Prepared, runner: str | None, status: str, then: Callable[[], None] | None) -> Ticket:
         """Raises `Refusal` with nothing written."""
+        if self.quota or runner is None:
+            db.lock_shared_counts()
+        # In a cluster every run waits for a moment, so one always may.
+        if runner is None and _waiting().count() >= max(1, settings.PLNT.max_queued_runs):
+            raise overloaded()
         # A savepoint only if something can refuse after the first row is in.
         with transaction.atomic() if self.quota or then else nullcontext():
             self._insert_run(prepared, runner, status)
@@ -116,17 +127,34 @@ def insert_session(session_id: str, caller: Caller, choice: Choice) -> None:
 
 def claim(run_id: str, runner: str) -> Ticket | None:
     """Win a queued run. Of all the workers that try, and a kill, exactly one does."""
-    run = Run.objects.live().filter(id=run_id, runner=None).select_related("session").first()
-    if run is None:
+    unclaimed = _waiting().filter(id=run_id)
+    if (run := unclaimed.select_related("session").first()) is None:
         return None
-    prepared = prepared_as(run.setup_id)
-    if not Run.objects.live().filter(id=run_id, runner=None).update(runner=runner, status="running"):
+    try:
+        ticket = _ticket(run.id, run.session, prepared_as(run.setup_id), run.message, run.input)
+    except db.UNAVAILABLE:
+        raise
+    except Exception as error:
+        close_unattended(unclaimed, _cannot_start(run_id, error))
         return None
-    return _ticket(run.id, run.session, prepared, run.message, run.input)
+    return ticket if unclaimed.update(runner=runner, status="running") else None
+
+
+def _cannot_start(run_id: str, error: Exception) -> Stop:
+    hint = "Every process of a cluster needs the same release of Planter, and the same secret key."
+    if isinstance(error, Refusal):
+        return Stop("error", error.code, f"The worker could not start it. {error.message}", hint)
+    logger.error("Run %s could not be started", run_id, exc_info=error)
+    message = "The worker could not rebuild the terms that it was accepted on. The worker's log has the details."
+    return Stop("error", "run/terms_unavailable", message, hint)
+
+
+def _waiting() -> RunQuerySet:
+    return Run.objects.live().filter(runner=None)
 
 
 def overloaded() -> Refusal:
-    message = f"{settings.PLNT.max_queued_runs} runs are waiting already. Try again shortly."
+    message = f"Planter is full, and so is its queue of {settings.PLNT.max_queued_runs} runs. Try again shortly."
     return Refusal("host/overloaded", message, 429)
 
 

@@ -8,13 +8,15 @@ import logging
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
-from channels.layers import channel_layers
+from channels.layers import get_channel_layer
+from django.conf import settings
+from django.db import connection
 
+from runs import db
 from runs.kernel.events import Draft
-from runs.kernel.text import Json
+from runs.kernel.text import Json, digest
 
 logger = logging.getLogger(__name__)
-GROUP = "planter"
 PATIENCE_SECONDS = 5
 GATHER_SECONDS = 0.005
 MOST_DRAFTS = 10_000
@@ -24,7 +26,8 @@ class Broadcast:
     def __init__(self, deliver: Callable[[Json], Awaitable[None]]) -> None:
         self._deliver = deliver
         self._layer: Any = None
-        self._channel = ""
+        self._channel = self._group = ""
+        self._is_down = False
         self._sessions: set[str] = set()
         self._drafts: list[tuple[Any, ...]] = []
         self._kills: list[Json] = []
@@ -45,21 +48,32 @@ class Broadcast:
 
     async def serve(self) -> None:
         """Until cancelled. Any fault starts it again on a new connection, which subscribes anew."""
+        self._group = await db.read_patiently(_group_name)
         while True:
-            self._layer = channel_layers.make_backend("default")
             try:
-                async with asyncio.timeout(PATIENCE_SECONDS):
-                    self._channel = await self._layer.new_channel()
-                    await self._layer.group_add(GROUP, self._channel)
-                async with asyncio.TaskGroup() as both:
-                    both.create_task(self._listen())
-                    both.create_task(self._speak())
+                await self._converse()
             except Exception as error:
-                logger.warning("The channel layer is out of reach, so the database is polled instead: %r", error)
+                if not self._is_down:
+                    cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
+                    logger.warning("Redis is out of reach, so the database is polled instead: %r", cause)
+                self._is_down = True
             finally:
-                self._drafts.clear()
                 await self._hang_up()
             await asyncio.sleep(1)
+            self._kills, self._sessions, self._drafts = [], set(), []
+
+    async def _converse(self) -> None:
+        from channels_redis.pubsub import RedisPubSubLoopLayer
+
+        # Not a new backend each time: each of those hooks itself into the event loop for good.
+        self._layer = RedisPubSubLoopLayer([settings.PLNT.redis_url], channel_layer=get_channel_layer())
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            self._channel = await self._layer.new_channel()
+            await self._layer.group_add(self._group, self._channel)
+        self._is_down = False
+        async with asyncio.TaskGroup() as both:
+            both.create_task(self._listen())
+            both.create_task(self._speak())
 
     async def _listen(self) -> None:
         while True:
@@ -78,7 +92,7 @@ class Broadcast:
             more = {"type": "sessions.more", "sessions": list(self._sessions), "drafts": self._drafts}
             messages, self._kills, self._sessions, self._drafts = [*self._kills, more], [], set(), []
             for message in messages:
-                await self._layer.group_send(GROUP, message | {"from": self._channel})
+                await self._layer.group_send(self._group, message | {"from": self._channel})
             await asyncio.sleep(GATHER_SECONDS)
 
     async def _hang_up(self) -> None:
@@ -87,3 +101,10 @@ class Broadcast:
                 await self._layer.flush()
         except Exception as error:
             logger.debug("The channel layer did not close cleanly: %r", error)
+
+
+def _group_name() -> str:
+    """Redis publishes across all its numbered databases, so a cluster goes by the name and birth of its own."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT current_database(), extract(epoch FROM min(applied))::text FROM django_migrations")
+        return f"planter.{digest(cursor.fetchone()):.32}"

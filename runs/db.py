@@ -4,14 +4,21 @@
 """
 
 import asyncio
+import contextlib
+import select
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from django.db import InterfaceError, OperationalError, connection
+from django.conf import settings
+from django.db import InterfaceError, InternalError, OperationalError, connection
 
 T = TypeVar("T")
-UNAVAILABLE = (OperationalError, InterfaceError)  # Locked, full, or out of reach: it may pass.
+# Locked, full, or out of reach: it may pass. PostgreSQL's timeout on a silent transaction is an `InternalError`.
+UNAVAILABLE = (OperationalError, InterfaceError, InternalError)
+RETRY_SECONDS = 0.5
+ON_POSTGRESQL = bool(settings.PLNT.database)
+_SHARED_COUNTS_LOCK = 0x504C4E55
 
 
 class Lane:
@@ -23,6 +30,8 @@ class Lane:
 
 
 def _guarded(function: Callable[..., T], args: tuple[Any, ...]) -> T:
+    if ON_POSTGRESQL and _was_hung_up_on():
+        connection.close()
     try:
         return function(*args)
     except UNAVAILABLE:
@@ -30,4 +39,29 @@ def _guarded(function: Callable[..., T], args: tuple[Any, ...]) -> T:
         raise
 
 
+def _was_hung_up_on() -> bool:
+    """The server says nothing to an idle connection but goodbye, so this needs no round trip."""
+    if connection.connection is None or connection.connection.closed:
+        return connection.connection is not None
+    unread = select.poll()
+    unread.register(connection.connection, select.POLLIN)
+    return bool(unread.poll(0))
+
+
 call = Lane("db", threads=4)
+
+
+async def read_patiently(function: Callable[..., T], *args: Any) -> T:
+    """Wait out a database that is away."""
+    while True:
+        with contextlib.suppress(*UNAVAILABLE):
+            return await call(function, *args)
+        await asyncio.sleep(RETRY_SECONDS)
+
+
+def lock_shared_counts() -> None:
+    """Until the transaction ends. Budgets, quotas and the queue's length share one lock, so that commits which take
+    them in different orders cannot deadlock. SQLite has one writer anyway."""
+    if ON_POSTGRESQL:
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_SHARED_COUNTS_LOCK])

@@ -23,7 +23,7 @@ async def follow(
         for index, item in enumerate(items):
             if not isinstance(item, Event):
                 continue
-            if _turns_private(item) and not await db.call(caller.runs().filter(id=item.run_id).exists):
+            if _turns_private(item) and not await db.read_patiently(caller.runs().filter(id=item.run_id).exists):
                 yield items[:index], True
                 return
             if item.kind == "run_stopped" and item.run_id == until_run:

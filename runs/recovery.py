@@ -1,6 +1,7 @@
 """Ends runs that no runner will: those of a process that died, and queued ones that are killed before their turn."""
 
 import json
+import logging
 from collections import Counter
 from typing import Any
 
@@ -8,6 +9,7 @@ from django.db import connection, transaction
 from django.db.models import Count, Max, Sum
 from django.db.models.functions import Length
 
+from runs import db
 from runs.journal import tables
 from runs.kernel import events
 from runs.kernel.errors import Stop
@@ -17,25 +19,32 @@ from runs.kernel.limits.meters import Meters
 from runs.kernel.messages import Message
 from runs.kernel.run import Ending
 from runs.kernel.trace import Trace
-from runs.lease import revoke_dead_leases
 from runs.models import Event, Run, Runner
 from runs.models.run import RunQuerySet
 
+logger = logging.getLogger(__name__)
 DIED = "The process that was running it stopped. Calls that may have been sent are charged in full."
 
 
 def close_orphans() -> list[str]:
     """Returns the sessions whose runs were closed."""
-    revoke_dead_leases()
     orphans = Run.objects.live().exclude(runner=None).exclude(runner__in=Runner.objects.values("id"))
-    closed = [close_unattended(orphans.filter(id=id), Stop.lost(DIED)) for id in orphans.values_list("id", flat=True)]
+    closed = []
+    for run_id in orphans.values_list("id", flat=True):
+        try:
+            closed.append(close_unattended(orphans.filter(id=run_id), Stop.lost(DIED), wait=False))
+        except db.UNAVAILABLE:
+            raise
+        except Exception:  # It must not keep the others open.
+            logger.exception("Run %s could not be closed", run_id)
     return [session_id for session_id in closed if session_id]
 
 
 @transaction.atomic
-def close_unattended(runs: RunQuerySet, stop: Stop) -> str | None:
+def close_unattended(runs: RunQuerySet, stop: Stop, *, wait: bool = True) -> str | None:
     """Close the one run in `runs`, if it is still live once it is locked. Returns its session."""
-    run = runs.live().select_for_update(of=["self"]).select_related("setup", "session").first()
+    locked = runs.live().select_for_update(of=["self"], skip_locked=not wait)
+    run = locked.select_related("setup", "session").first()
     if run is None:
         return None
     run.receipts.filter(basis="held").update(basis="upper_bound")

@@ -116,14 +116,19 @@ async def kill_run(caller: Caller, run: Run) -> bool:
 
 
 async def _kill_elsewhere(run: Run, by: str) -> bool:
-    local, live = runner(), Run.objects.live().filter(id=run.id)
-    unclaimed = live.filter(runner=None)
-    if run.runner is None and await db.call(close_unattended, unclaimed, Stop.requested(by)) is not None:
+    local, this = runner(), Run.objects.filter(id=run.id)
+    stop = Stop.requested(by)
+    if run.runner is None and await db.call(close_unattended, this.filter(runner=None), stop) is not None:
         local.announce([run.session_id])
         return True
     if local.broadcast:
         local.broadcast.kill(run.id, by)
-    if await db.call(lambda: live.update(kill_by=by)):
-        return True
-    # The broadcast may have been the quicker.
-    return await db.call(Run.objects.filter(id=run.id, cause=Stop.requested(by).code).exists)
+    await db.call(lambda: this.live().update(kill_by=by))
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(KILL_PATIENCE_SECONDS):
+            while not (ended := await db.call(this.exclude(ended_at=None).values("cause").first)):
+                await asyncio.sleep(0.025)
+                if local.broadcast:  # Again: its worker may have claimed it, but not yet begun it.
+                    local.broadcast.kill(run.id, by)
+            return ended["cause"] == stop.code
+    return True

@@ -6,9 +6,10 @@ costs no more memory than one that keeps up.
 """
 
 import asyncio
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import groupby
+from itertools import filterfalse, groupby
 
 from django.db.models import OuterRef, Subquery
 
@@ -30,6 +31,8 @@ class Watcher:
         self._waiting: list[Item] = []
         self._waiting_bytes = 0
         self._behind = False
+        self._relayed: set[tuple[str, int]] = set()  # Model calls, by run and attempt, whose drafts have begun to come.
+        self._over: set[tuple[str, int | None]] = set()  # Those known to have ended. None stands for all of a run's.
         self._wake = asyncio.Event()
 
     def offer(self, items: Sequence[Item]) -> None:
@@ -39,6 +42,16 @@ class Watcher:
         if self._waiting_bytes > MOST_WAITING_BYTES:
             self._take_waiting()
             self.nudge()
+
+    def relay(self, draft: Draft) -> None:
+        """From another process, so it may be ahead of the events that lead up to it, or behind those that end it."""
+        call = draft.run_id, draft.attempt
+        if call in self._over or (draft.run_id, None) in self._over:
+            return
+        if call not in self._relayed:
+            self._relayed.add(call)
+            self.nudge()
+        self.offer([draft])
 
     def nudge(self) -> None:
         """There may be more in the table."""
@@ -75,20 +88,35 @@ class Watcher:
 
     async def _from_table(self) -> list[Item]:
         self._behind = False
-        live, events = await db.call(_read_page, self.session_id, self.cursor)
+        live, events = await db.read_patiently(_read_page, self.session_id, self.cursor)
         self.idle = not live and not events
-        if events:
-            self.cursor = events[-1].seq
-            ended = {event.agent_id for event in events if event.kind in _ENDS_A_DRAFT}
-            self._waiting = [
-                item
-                for item in self._waiting
-                if (item.agent_id not in ended if isinstance(item, Draft) else item.seq > self.cursor)
-            ]
-            self.nudge()  # The page may not have been the last.
-        elif self._waiting:
-            self.wake()
-        return list(events)
+        if not events:
+            if self._waiting:
+                self.wake()
+            return []
+        self.cursor = events[-1].seq
+        self._waiting = [item for item in self._waiting if isinstance(item, Draft) or item.seq > self.cursor]
+        self.nudge()  # The page may not have been the last.
+        return join_drafts(item for event in events for item in (*self._drafts_ended_by(event), event))
+
+    def _drafts_ended_by(self, event: Event) -> list[Item]:
+        """Takes them from those that wait."""
+        if event.kind not in _ENDS_A_DRAFT:
+            return []
+        attempt = json.loads(event.payload).get("attempt") if event.kind.startswith("model_") else None
+        if event.kind == "run_stopped":
+            self._relayed, self._over = set(), {(event.run_id, None)}
+        elif attempt is not None:
+            self._over.add((event.run_id, attempt))
+
+        def is_ended(item: Item) -> bool:
+            if not isinstance(item, Draft) or item.run_id != event.run_id:
+                return False
+            return event.kind == "run_stopped" or (item.agent_id == event.agent_id and attempt in (None, item.attempt))
+
+        ended = list(filter(is_ended, self._waiting))
+        self._waiting = list(filterfalse(is_ended, self._waiting))
+        return ended
 
 
 def _read_page(session_id: str, after: int) -> tuple[bool, list[Event]]:
@@ -131,6 +159,10 @@ class Watchers:
     def offer(self, session_id: str, items: Sequence[Item]) -> None:
         for watcher in self._by_session.get(session_id, ()):
             watcher.offer(items)
+
+    def relay(self, session_id: str, draft: Draft) -> None:
+        for watcher in self._by_session.get(session_id, ()):
+            watcher.relay(draft)
 
     def nudge(self, session_ids: Iterable[str]) -> None:
         for session_id in session_ids:

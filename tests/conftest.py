@@ -3,11 +3,20 @@ from hypothesis import settings
 
 from runs.kernel.providers import close_connections
 from tests.support.model_server import ModelServer
-from tests.support.planter import Installation, Planter
+from tests.support.planter import SERVICES, Installation, Planter
 from tests.support.rig import Rig
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "sqlite: about SQLite or one process alone, so skipped on PostgreSQL")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("sqlite") and SERVICES[0]:
+        pytest.skip("about SQLite alone")
 
 
 @pytest.fixture(scope="session")

@@ -4,17 +4,18 @@ import asyncio
 import contextlib
 import contextvars
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from channels.consumer import AsyncConsumer
 from django.conf import settings
 
-from runs import db, recovery
+from runs import db
 from runs.admission import NewRun, Ticket, claim, overloaded
 from runs.broadcast import Broadcast
 from runs.consumers.base import DirectDispatch
+from runs.housekeeping import Housekeeper
 from runs.journal.batch import Entry
 from runs.journal.recorder import JournalRecorder
 from runs.journal.writer import Journal
@@ -22,13 +23,11 @@ from runs.kernel import run as kernel
 from runs.kernel.errors import Refusal, Stop
 from runs.kernel.events import Draft
 from runs.kernel.text import Json
-from runs.lease import Lease, LeaseLost
-from runs.models import Run
+from runs.lease import Lease
 from runs.prepare import Prepared
 from runs.watchers import Watchers
 
 logger = logging.getLogger(__name__)
-POLL_SECONDS = 0.2
 
 
 @dataclass(eq=False)
@@ -56,12 +55,10 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
         self.broadcast = Broadcast(self.dispatch) if settings.PLNT.cluster else None
         self._queue: dict[Hosted, None] = {}
         self._admitting = 0
-        self._unstorable: set[str] = set()
+        self._place_freed = asyncio.Event()
         self._tasks: set[asyncio.Task[Any]] = set()
-        self._services = [
-            self.spawn(self._keep_house()),
-            *([self.spawn(self.broadcast.serve())] if self.broadcast else []),
-        ]
+        self._housekeeper = Housekeeper(self)
+        self._services = [self.spawn(each.serve()) for each in (self._housekeeper, self.broadcast) if each]
 
     @classmethod
     async def start(cls) -> "RunnerConsumer":
@@ -73,15 +70,16 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
         self.closing = True
         with contextlib.suppress(TimeoutError, Stop, *db.UNAVAILABLE):
             async with asyncio.timeout(seconds):
-                while self.hosted or self._admitting:
+                while self.load:
                     for hosted in list(self.hosted.values()):
                         hosted.stop(Stop.lost(cause))
                     await asyncio.sleep(0.01)
                 await self.journal.call(bool)  # Whatever is still unwritten goes with it.
+                self._services[0].cancel()  # Or the housekeeper would renew the lease.
                 await db.call(self.lease.release)
         for task in self._services:
             task.cancel()
-        await asyncio.wait(self._services, timeout=1.5)
+        await asyncio.wait(self._services, timeout=1)
         self.journal.close()
         type(self).current = None
 
@@ -92,12 +90,27 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
         task.add_done_callback(self._tasks.discard)
         return task
 
+    @property
+    def load(self) -> int:
+        """The runs that are here, queued or not, and those on their way in."""
+        return len(self.hosted) + self._admitting
+
+    async def until_there_is_room(self) -> None:
+        await self.until_load_is_below(settings.PLNT.max_live_runs)
+
+    async def until_load_is_below(self, runs: int) -> None:
+        while self.load >= runs:
+            self._place_freed.clear()
+            await self._place_freed.wait()
+
     # Messages.
 
     async def run_start(self, message: Json) -> None:
-        """Host a queued run to its end, unless another runner or a kill has won it."""
-        if ticket := await self.journal.call(claim, message["run_id"], self.lease.id):
-            await self._host(ticket, None, was_queued=False).ended.wait()
+        """Host a queued run, unless another runner or a kill has won it."""
+        run_id = message["run_id"]
+        with contextlib.suppress(Stop), self._admission(run_id):  # If it is still queued, it will be offered again.
+            if not self.closing and (ticket := await self.journal.call(claim, run_id, self.lease.id)):
+                self._host(ticket, None, was_queued=False)
 
     async def run_kill(self, message: Json) -> bool:
         hosted = self.hosted.get(message["run_id"])
@@ -106,7 +119,7 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
     async def sessions_more(self, message: Json) -> None:
         self.watchers.nudge(message["sessions"])
         for session_id, *draft in message["drafts"]:
-            self.watchers.offer(session_id, [Draft(*draft)])
+            self.watchers.relay(session_id, Draft(*draft))
 
     # Hosting.
 
@@ -114,18 +127,30 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
         """Store a new run as this runner's, and start it or queue it."""
         if self.closing:
             raise Refusal("host/stopping", "Planter is shutting down. Try again shortly.", 503)
-        excess = len(self.hosted) + self._admitting - settings.PLNT.max_live_runs
+        excess = self.load - settings.PLNT.max_live_runs
         if excess >= settings.PLNT.max_queued_runs:
             raise overloaded()
-        self._admitting += 1
         status = "queued" if excess >= 0 else "running"
-        try:
+        with self._admission(new.id):
             ticket = await self.journal.call(new.store, prepared, self.lease.id, status, None)
+            self._host(ticket, program, was_queued=status == "queued")
+
+    @contextlib.contextmanager
+    def _admission(self, run_id: str) -> Iterator[None]:
+        self._admitting += 1
+        if run_id not in self.hosted:
+            self._housekeeper.abandoned.discard(run_id)  # A run whose claim failed is offered again.
+        try:
+            yield
+        except Stop:
+            if run_id not in self.hosted:
+                self._housekeeper.abandoned.add(run_id)  # The commit may have gone through, with its answer lost.
+            raise
         finally:
             self._admitting -= 1
-        self._host(ticket, program, was_queued=status == "queued")
+            self._place_freed.set()
 
-    def _host(self, ticket: Ticket, program: kernel.Program | None, *, was_queued: bool) -> Hosted:
+    def _host(self, ticket: Ticket, program: kernel.Program | None, *, was_queued: bool) -> None:
         spec = ticket.spec
         budgets = () if spec.terms.is_drill else ticket.prepared.recipe.budgets
         recorder = JournalRecorder(self.journal, spec.run_id, ticket.session_id, budgets, self._show_draft)
@@ -133,7 +158,6 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
         self._queue[hosted] = None
         self._fill_places()
         self.spawn(self._see_through(spec.run_id, hosted, was_queued))
-        return hosted
 
     def _fill_places(self) -> None:
         while self._queue and len(self.hosted) - len(self._queue) < settings.PLNT.max_live_runs:
@@ -158,6 +182,7 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
         finally:
             del self.hosted[run_id]
             hosted.ended.set()
+            self._place_freed.set()
             self._fill_places()
 
     # What the journal and recorders report.
@@ -169,10 +194,14 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
             self.broadcast.more(entry.session_id for entry in entries)
 
     def unstorable(self, run_id: str) -> None:
-        self._unstorable.add(run_id)
+        self._housekeeper.abandoned.add(run_id)
         if hosted := self.hosted.get(run_id):
             hosted.recorder.cut_off = Stop.lost("Its record could no longer be stored.")
             hosted.stop(hosted.recorder.cut_off)
+
+    def lease_lost(self) -> None:
+        for run_id in self.hosted:
+            self.unstorable(run_id)
 
     def announce(self, session_ids: list[str]) -> None:
         """These sessions have events that did not come through the journal."""
@@ -184,56 +213,6 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
         self.watchers.offer(session_id, [draft])
         if self.broadcast:
             self.broadcast.draft(session_id, draft)
-
-    # Housekeeping.
-
-    async def _keep_house(self) -> None:
-        await asyncio.gather(
-            _repeat(self._poll, POLL_SECONDS * (5 if self.broadcast else 1)),
-            _repeat(self._renew_lease, settings.PLNT.lease_seconds / 6),
-            _repeat(self._close_orphans, min(2, settings.PLNT.lease_seconds / 4)),
-        )
-
-    async def _poll(self) -> None:
-        """Stands behind the channel layer, and is all that there is between processes on SQLite."""
-        await self.watchers.poll(except_for={hosted.session_id for hosted in self.hosted.values()})
-        if self.hosted:
-            asked = Run.objects.live().filter(runner=self.lease.id).exclude(kill_by=None).values_list("id", "kill_by")
-            for run_id, by in await db.call(lambda: list(asked)):
-                await self.run_kill({"run_id": run_id, "by": by})
-
-    async def _renew_lease(self) -> None:
-        try:
-            await _lease_lane(self.lease.renew)
-        except LeaseLost:
-            logger.error("This process was silent for too long. Its runs are lost; it goes on with new ones.")
-            lease = await _lease_lane(Lease)
-            for run_id in list(self.hosted):
-                self.unstorable(run_id)
-            self.journal.retire()
-            self.lease, self.journal = lease, Journal(lease, self)
-
-    async def _close_orphans(self) -> None:
-        closed = await db.call(recovery.close_orphans)
-        for run_id in self._unstorable - self.hosted.keys():
-            lost = Stop.lost("Its record could not be stored. The server's log has the details.")
-            closed += filter(None, [await db.call(recovery.close_unattended, Run.objects.filter(id=run_id), lost)])
-            self._unstorable.discard(run_id)
-        self.announce(closed)
-
-
-_lease_lane = db.Lane("lease", threads=1)  # Its own, so that slow queries cannot make a live process look dead.
-
-
-async def _repeat(chore: Callable[[], Coroutine[Any, Any, None]], seconds: float) -> None:
-    while True:
-        try:
-            await chore()
-        except db.UNAVAILABLE as error:
-            logger.warning("The database is out of reach: %s", error)
-        except Exception:
-            logger.exception("Housekeeping failed")
-        await asyncio.sleep(seconds)
 
 
 def runner() -> RunnerConsumer:

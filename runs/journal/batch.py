@@ -3,9 +3,11 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from django.db import connection, transaction
+from django.db.backends.utils import CursorWrapper
 
 from runs.journal import tables
 from runs.kernel.errors import Refusal, Stop
@@ -28,20 +30,14 @@ class Entry:
     ending: Ending | None = None
     waiters: list[asyncio.Future[None]] = field(default_factory=list)
 
-    def absorb(self, later: "Entry") -> None:
-        self.events += later.events
-        self.receipts |= later.receipts
-        self.changes |= later.changes
-        self.ending = later.ending or self.ending
-        self.waiters += later.waiters
-
 
 @dataclass(slots=True)
 class Call:
-    """A function to run inside a commit, once at most. It may refuse, provided that it has then written nothing."""
+    """A function to run inside a commit. It takes effect once at most. It may refuse, if it has written nothing."""
 
     function: Callable[[], Any]
     future: asyncio.Future[Any] | None
+    keep: bool = False  # It is made even after its caller has been told that the database is away.
     result: Any = None
     refusal: Exception | None = None
 
@@ -50,6 +46,7 @@ class Call:
 class Batch:
     entries: dict[str, Entry] = field(default_factory=dict)
     calls: list[Call] = field(default_factory=list)
+    _stamp: datetime | None = None  # The lease's, from the latest attempt.
 
     def __bool__(self) -> bool:
         return bool(self.entries or self.calls)
@@ -58,18 +55,25 @@ class Batch:
         return [*(Batch(calls=[call]) for call in self.calls), *(Batch({key: e}) for key, e in self.entries.items())]
 
     def write(self, lease: Lease) -> None:
+        """Safe to repeat, even if the connection broke while the commit was on its way."""
+        lease.take()
         with transaction.atomic(), connection.cursor() as cursor:
-            lease.confirm(cursor)
+            if self._stamp and lease.was_committed(self._stamp):
+                return
+            self._stamp = lease.renew(cursor)
             for call in self.calls:
                 try:
                     call.result, call.refusal = call.function(), None
                 except (Refusal, Stop) as refusal:
                     call.refusal = refusal
-            entries = self.entries.values()
-            tables.insert_events(cursor, ((e.session_id, event) for e in entries for event in e.events))
-            tables.upsert_receipts(cursor, ((e.run_id, receipt) for e in entries for receipt in e.receipts.values()))
-            for entry in entries:
-                if entry.changes:
-                    tables.update(cursor, Run._meta.db_table, entry.run_id, entry.changes, "AND ended_at IS NULL")
-                if entry.ending:
-                    tables.close_run(cursor, entry.run_id, entry.session_id, entry.events[-1].seq, entry.ending)
+            self._write_entries(cursor)
+
+    def _write_entries(self, cursor: CursorWrapper) -> None:
+        entries = self.entries.values()
+        tables.insert_events(cursor, ((e.session_id, event) for e in entries for event in e.events))
+        tables.upsert_receipts(cursor, ((e.run_id, receipt) for e in entries for receipt in e.receipts.values()))
+        for entry in entries:
+            if entry.changes:
+                tables.update(cursor, Run._meta.db_table, entry.run_id, entry.changes, "AND ended_at IS NULL")
+            if entry.ending:
+                tables.close_run(cursor, entry.run_id, entry.session_id, entry.events[-1].seq, entry.ending)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from runs import allowances
+from runs import allowances, db
 from runs.allowances import SharedBudget
 from runs.journal.batch import Entry
 from runs.journal.writer import Journal
@@ -32,10 +32,10 @@ class JournalRecorder:
     def receipt(self, receipt: Receipt) -> None:
         self._entry().receipts[receipt.attempt] = receipt
         if self._budgets and receipt.basis != "held" and not self.cut_off:
-            self._journal.call_unwatched(lambda: allowances.settle(self._drawn.pop(receipt.attempt, {}), receipt))
+            self._journal.call_unwatched(self._settle, receipt)
 
     def draft(self, draft: Draft) -> None:
-        if not self.cut_off:
+        if not self.cut_off and self._journal.lease.is_fresh:
             self._show_draft(self._session_id, draft)
 
     def make_private(self) -> None:
@@ -45,25 +45,31 @@ class JournalRecorder:
         self._entry().changes["status"] = "running"
 
     async def draw(self, receipt: Receipt) -> None:
-        if self._budgets:
-            try:
-                await self._journal.call(self._draw, receipt)
-            except Stop:
-                self._drawn.pop(receipt.attempt, None)  # Its commit failed, so there is nothing to give back.
-                raise
+        if self._budgets and not self.cut_off:
+            # Kept, because `_settle` is: whatever that gives back must have been taken.
+            await self._journal.call(self._draw, receipt, keep=True)
 
     async def commit(self) -> None:
-        if self.cut_off:
-            raise self.cut_off
-        await self._journal.stored(self._entry())
+        while not self.cut_off:
+            await self._journal.stored(self._entry())
+            if self._journal.lease.is_fresh:  # If not, this process was paused since, and the run may be closed.
+                return
+        raise self.cut_off
 
     async def end(self, ending: Ending) -> None:
         """In the same commit as the last events, so a run is never seen stopped without them, or the reverse."""
         self._entry().ending = ending
-        await self.commit()
+        if not self.cut_off:
+            await self._journal.stored(self._entry())
 
     def _draw(self, receipt: Receipt) -> None:
+        self._drawn.pop(receipt.attempt, None)  # From a commit that failed.
+        db.lock_shared_counts()
         self._drawn[receipt.attempt] = allowances.draw(self._budgets, receipt)
+
+    def _settle(self, receipt: Receipt) -> None:
+        db.lock_shared_counts()
+        allowances.settle(self._drawn.get(receipt.attempt, {}), receipt)
 
     def _entry(self) -> Entry:
         make = Entry if self.cut_off else self._journal.entry

@@ -1,8 +1,8 @@
 """The group commit.
 
 Guarantees: a run's events are stored in order and without a gap; nobody is shown an event, and no waiter goes on,
-until it is stored. While the database is locked, full or out of reach, waiters are told so at once, which
-ends their runs before they spend more, and what those runs recorded is kept and tried again.
+until it is stored. While the database is locked, full or out of reach, waiters are held, so their runs spend nothing
+more. If it stays so, they are told, which ends those runs. What they recorded is kept and tried again.
 """
 
 import asyncio
@@ -12,6 +12,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
+from django.conf import settings
+
 from runs import db
 from runs.journal.batch import Batch, Call, Entry
 from runs.kernel.errors import Stop
@@ -20,7 +22,6 @@ from runs.lease import Lease, LeaseLost
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 LINGER_SECONDS = 0.004  # How long events wait for the reservation that usually follows them.
-RETRY_SECONDS = 0.5
 STORAGE_FAILED = "host/storage_failed"
 
 _lane = db.Lane("journal", threads=1)
@@ -32,15 +33,19 @@ class Audience(Protocol):
     def unstorable(self, run_id: str) -> None:
         """Nothing more of this run can be stored by this journal."""
 
+    def lease_lost(self) -> None:
+        """Nor of any other run that has started so far."""
+
 
 class Journal:
     def __init__(self, lease: Lease, audience: Audience) -> None:
-        self._lease, self._audience = lease, audience
+        self.lease, self._audience = lease, audience
+        # A server may be restarting. SQLite does its own waiting, for a lock.
+        self._patience = settings.PLNT.lease_seconds if db.ON_POSTGRESQL else 0
         self._loop = asyncio.get_running_loop()
         self._batch = Batch()
         self._timer: asyncio.TimerHandle | None = None
         self._due = asyncio.Event()
-        self._retired = False
         self._task = self._loop.create_task(self._commit_forever(), context=contextvars.Context())
 
     def entry(self, run_id: str, session_id: str) -> Entry:
@@ -58,54 +63,70 @@ class Journal:
         self._due.set()
         return entry.waiters[-1]
 
-    def call(self, function: Callable[..., T], *args: Any) -> asyncio.Future[T]:
+    def call(self, function: Callable[..., T], *args: Any, keep: bool = False) -> asyncio.Future[T]:
         """Run `function` in the next commit. Raises what it refuses with, or `Stop` if the commit fails."""
         future = self._loop.create_future()
-        self._batch.calls.append(Call(partial(function, *args), future))
+        self._batch.calls.append(Call(partial(function, *args), future, keep))
         self._due.set()
         return future
 
     def call_unwatched(self, function: Callable[..., object], *args: Any) -> None:
-        self._batch.calls.append(Call(partial(function, *args), None))
-
-    def retire(self) -> None:
-        """Close once those who are waiting have been answered."""
-        self._retired = True
-        self._due.set()
+        self._batch.calls.append(Call(partial(function, *args), None, keep=True))
 
     def close(self) -> None:
         self._task.cancel()
 
     async def _commit_forever(self) -> None:
-        while self._batch or not self._retired:
+        while True:
             await self._due.wait()
             self._due.clear()
             if self._timer:
                 self._timer.cancel()
             batch, self._batch, self._timer = self._batch, Batch(), None
-            if batch and not await self._commit(batch):
-                await asyncio.sleep(RETRY_SECONDS)
-                self._due.set()
+            try:
+                if batch:
+                    await self._commit(batch)
+            except LeaseLost:
+                self._start_afresh(batch)
 
-    async def _commit(self, batch: Batch) -> bool:
+    async def _commit(self, batch: Batch) -> None:
         try:
-            await _lane(batch.write, self._lease)
-        except db.UNAVAILABLE as error:
-            logger.error("The database cannot be written: %s", error)
-            self._fail(batch, _storage_failure(error))
-            self._keep(batch)
-            return False
+            await self._write(batch)
         except LeaseLost:
-            self._give_up(batch, Stop.lost("This process was taken for dead, and its runs were closed."))
+            raise
         except Exception as error:
             if len(parts := batch.split()) > 1:
-                # One bad row must not cost the other runs their events.
-                return all([await self._commit(part) for part in parts])
-            logger.exception("A run's record was refused by the database")
-            self._give_up(batch, _storage_failure(error))
+                for part in parts:  # One bad row must not cost the other runs their events.
+                    await self._commit(part)
+            else:
+                logger.exception("A run's record was refused by the database")
+                self._give_up(batch, _storage_failure(error))
         else:
             self._announce(batch)
-        return True
+
+    async def _write(self, batch: Batch) -> None:
+        """However long the database is away."""
+        tell_waiters_at, logged = self._loop.time() + self._patience, False
+        while True:
+            try:
+                return await _lane(batch.write, self.lease)
+            except db.UNAVAILABLE as error:
+                stop = _storage_failure(error)
+            if not logged:
+                logger.error(stop.message)
+                logged = True
+            if self._loop.time() >= tell_waiters_at:
+                self._fail(batch, stop)
+                self._fail(self._batch, stop)
+            await asyncio.sleep(db.RETRY_SECONDS)
+
+    def _start_afresh(self, batch: Batch) -> None:
+        logger.error("This process was silent for too long. Its runs are lost; it goes on with new ones.")
+        for unwritten in batch, self._batch:
+            self._fail(unwritten, Stop.lost("This process was taken for dead, and its runs were closed."))
+        self._batch = Batch()
+        self._audience.lease_lost()
+        self.lease.start_afresh()
 
     def _announce(self, batch: Batch) -> None:
         self._audience.stored(list(batch.entries.values()))
@@ -118,15 +139,10 @@ class Journal:
     def _fail(self, batch: Batch, stop: Stop) -> None:
         for call in batch.calls:
             _resolve(call.future, error=stop)
+        batch.calls = [call for call in batch.calls if call.keep]
         for entry in batch.entries.values():
             while entry.waiters:
                 _resolve(entry.waiters.pop(), error=stop)
-
-    def _keep(self, failed: Batch) -> None:
-        for run_id, entry in failed.entries.items():
-            if later := self._batch.entries.get(run_id):
-                entry.absorb(later)
-            self._batch.entries[run_id] = entry
 
     def _give_up(self, batch: Batch, stop: Stop) -> None:
         self._fail(batch, stop)

@@ -1,20 +1,31 @@
-"""A real `planter serve`, with a data folder of its own, driven from outside."""
+"""A real `planter serve`, with a data folder of its own, driven from outside.
 
+With PLANTER_TEST_DATABASE_URL each has a PostgreSQL database of its own, and with PLANTER_TEST_REDIS_URL a worker too.
+"""
+
+import atexit
+import functools
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
+import tempfile
 import uuid
 from pathlib import Path
 
 import httpx
 
+from console.cluster.services import end
+from tests.support import services
 from tests.support.rig import agent_files, host_document
 from tests.support.waiting import wait_for
 
 ROOT = Path(__file__).parents[2]
 ADMIN_TOKEN = "admin-token-of-the-tests"
+SERVICES = services.DATABASE_URL, services.REDIS_URL
+SQLITE = "", ""
 
 
 def unique(prefix):
@@ -24,10 +35,21 @@ def unique(prefix):
 class Installation:
     """A data folder and an environment, in which commands can be run."""
 
-    def __init__(self, folder, **env):
+    def __init__(self, folder, servers=SERVICES, migrated=False, **env):
+        """`servers` are the URLs of PostgreSQL and Redis. An empty one is done without."""
         self.folder, self.home = folder, folder / "home"
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("PLNT_", "DJANGO_"))}
-        self.env = inherited | {"PLNT_HOME": str(self.home), "PLNT_ADMIN_TOKEN": ADMIN_TOKEN} | env
+        own = {"PLNT_HOME": str(self.home), "PLNT_ADMIN_TOKEN": ADMIN_TOKEN, "PLNT_DRAIN_SECONDS": "0"}
+        self.env = inherited | own | {"DATABASE_URL": "", "REDIS_URL": servers[1]} | env
+        if "DATABASE_URL" in env:
+            self.env["REDIS_URL"] = env.get("REDIS_URL", "")
+        elif servers[0]:
+            template = _migrated(servers).env["DATABASE_URL"] if migrated else None
+            self.env["DATABASE_URL"] = services.new_database(servers[0], template)
+        elif migrated and not self.home.exists():
+            self.home.mkdir(mode=0o700, parents=True)
+            shutil.copy(_migrated(servers).home / "planter.sqlite3", self.home)
+        self.is_cluster = bool(self.env["REDIS_URL"])
 
     def spawn(self, *words, env=None, **options):
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
@@ -46,27 +68,73 @@ class Installation:
         return done.stdout.strip()
 
 
+@functools.cache
+def _migrated(servers):
+    """Copying it is much quicker than migrating."""
+    template = Installation(Path(tempfile.mkdtemp(prefix="planter-template-")), servers)
+    atexit.register(shutil.rmtree, template.folder)
+    template.python(
+        "from console.storage import prepare_database; from django.db import connection;"
+        "prepare_database(); connection.close()"
+    )
+    return template
+
+
 class Planter(Installation):
-    def __init__(self, folder, model, **env):
-        super().__init__(folder, **env)
+    def __init__(self, folder, model, servers=SERVICES, workers=1, **env):
+        super().__init__(folder, servers, migrated=True, **env)
         self.model, self.port, self.log = model, 0, folder / "server.log"
-        self.start()
+        self.process = None
+        self.workers, self._wanted_workers, self._processes = [], workers * self.is_cluster, []
+        try:
+            self.start()
+        except BaseException:
+            self.stop()
+            raise
+
+    @property
+    def host(self):
+        """The process that hosts runs."""
+        return self.workers[0] if self.is_cluster else self.process
 
     def start(self):
-        """Also again, on the same port and data."""
+        """Whatever is not running. Also again, on the same port and data."""
+        self.workers = [worker for worker in self.workers if worker.poll() is None]
+        new_workers = [self.launch("worker") for _ in range(self._wanted_workers - len(self.workers))]
+        if self.process is None or self.process.poll() is not None:
+            self.process, self.url = self.serve(self.port)
+            self.port = self.url.rpartition(":")[2]
+            self.admin = self.client(ADMIN_TOKEN)
+        self.workers += map(self._ready, new_workers)
+
+    def serve(self, port=0):
+        """One more web process, and its address."""
+        process = self.launch("serve", "--port", port)
+        return process, re.search(r"http://[\d.]+:\d+", self._first_line(process)).group()
+
+    def add_worker(self, **env):
+        self.workers.append(self._ready(self.launch("worker", env=env)))
+        return self.workers[-1]
+
+    def launch(self, *words, env=None):
+        """A process that logs with the server, and is stopped with it."""
         with self.log.open("a") as log:
-            self.process = self.spawn("serve", "--port", self.port, stderr=log)
-        first_line = self.process.stdout.readline()
-        assert first_line, self.log.read_text()
-        self.url, self.port = re.search(r"(http://[\d.]+:(\d+))", first_line).groups()
-        self.admin = self.client(ADMIN_TOKEN)
+            self._processes.append(self.spawn(*words, env=env, stderr=log))
+        return self._processes[-1]
 
     def stop(self):
-        self.process.terminate()
-        try:
-            self.process.communicate(timeout=15)
-        finally:
-            self.process.kill()
+        end(self._processes)
+        while self._processes:
+            self._processes.pop().stdout.close()
+
+    def _ready(self, process):
+        self._first_line(process)
+        return process
+
+    def _first_line(self, process):
+        line = process.stdout.readline()
+        assert line, self.log.read_text()
+        return line
 
     def client(self, token):
         headers = {"authorization": f"Bearer {token}"}

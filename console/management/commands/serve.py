@@ -1,8 +1,6 @@
 import errno
-import os
 import socket
 import sys
-import threading
 from typing import Any
 
 from django.conf import settings
@@ -11,7 +9,7 @@ from django.db import connection
 
 from console import auth
 from console.management import base
-from console.process import tune_process
+from console.process import exit_within, tune_process
 from console.storage import prepare_database
 from runs.kernel.errors import Refusal
 
@@ -40,10 +38,7 @@ class Command(base.Command):
         from console.server import PlanterServer
 
         PlanterServer(application, listener, lambda: print(greeting, flush=True)).run()
-        # A thread stuck in a slow query or a clone must not hold up the exit.
-        deadline = threading.Timer(2, os._exit, [0])
-        deadline.daemon = True
-        deadline.start()
+        exit_within(2)
 
     def _greeting(self, address: str) -> str:
         lines = [f"Planter is at  {address}/", f"Playground     {address}/playground/"]
