@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import os
 import threading
 from collections.abc import Iterable, Mapping
@@ -45,6 +46,22 @@ class Keyring:
             text = text.replace(secret, REDACTED)
         return text
 
+    def scrub_json(self, encoded: str) -> str:
+        """A secret in it is replaced string by string, since one such as 1234567 could also match the syntax."""
+        if self.scrub(encoded) == encoded:
+            return encoded
+        value = json.loads(encoded)
+        if isinstance(value, dict):  # Its outer keys are Planter's own.
+            return encode({key: self._scrub_value(member) for key, member in value.items()}).decode()
+        return encode(self._scrub_value(value)).decode()
+
+    def _scrub_value(self, value: object) -> object:
+        if isinstance(value, dict):
+            return {self.scrub(key): self._scrub_value(member) for key, member in value.items()}
+        if isinstance(value, list):
+            return [self._scrub_value(member) for member in value]
+        return self.scrub(value) if isinstance(value, str) else value
+
     def _read_into(self, name: str, secret: Future[str]) -> None:
         if secret.set_running_or_notify_cancel():
             try:
@@ -71,7 +88,7 @@ class Keyring:
 
     def _remember(self, secret: str) -> None:
         if len(secret) >= SHORTEST_SECRET and secret not in self._secrets:
-            # Also as JSON spells it, since encoded payloads are scrubbed too. Longest first: one may hold another.
+            # Also as JSON spells it, since encoded payloads are searched too. Longest first: one may hold another.
             spellings = {*self._secrets, secret, encode(secret).decode()[1:-1]}
             self._secrets = sorted(spellings, key=len, reverse=True)
 

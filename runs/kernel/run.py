@@ -149,7 +149,7 @@ class Run:
         self._state.trace.record(self._gate.agent_id, "assistant_message", payload)
 
     def _scrubbed(self, value: Any) -> Any:
-        return json.loads(self._terms.keyring.scrub(encode(value).decode()))
+        return json.loads(self._terms.keyring.scrub_json(encode(value).decode()))
 
 
 def started_payload(spec: RunSpec) -> Json:

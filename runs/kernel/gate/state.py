@@ -24,7 +24,9 @@ class RunState:
         self.spec, self.terms, self.recorder = spec, spec.terms, recorder
         self.meters = Meters(spec.terms.limits)
         private = spec.terms.agent.manifest.events.policy == "private"
-        self.trace = Trace(spec.run_id, spec.last_seq, self.meters, recorder.event, spec.terms.keyring.scrub, private)
+        self.trace = Trace(
+            spec.run_id, spec.last_seq, self.meters, recorder.event, spec.terms.keyring.scrub_json, private
+        )
         self.ledger = Ledger()
         self.calls: Counter[str] = Counter()
         self.call_numbers = itertools.count(1)
