@@ -4,9 +4,7 @@ from typing import Any
 
 from django import forms
 
-from runs.kernel.limits.units import parse_as, spell_as
-
-MOST = 2**53 - 1
+from runs.kernel.limits.units import MOST, parse_as, spell_as
 
 
 class AmountField(forms.Field):
@@ -28,7 +26,8 @@ class AmountField(forms.Field):
                 self._kind, f"${text}" if self._bare_is_dollars and text[-1].isdigit() and text[0] != "$" else text
             )
         except ValueError as error:
-            raise forms.ValidationError(str(error), code="invalid") from None
+            message = "Type an amount in dollars, such as $5 or 0.25." if self._bare_is_dollars else str(error)
+            raise forms.ValidationError(message, code="invalid") from None
         if amount > MOST:
             raise forms.ValidationError("That is too large.", code="max_value")
         return amount

@@ -5,13 +5,15 @@ from decimal import Decimal
 
 from runs.kernel.limits.catalog import WORD_BYTES, Limit
 
+MOST = 2**53 - 1  # The largest whole number that every JSON reader keeps exact.
+
 _TIME = {"d": 86_400_000, "h": 3_600_000, "min": 60_000, "s": 1000, "ms": 1}
 _SIZE = {"GB": 10**9, "MB": 10**6, "kB": 1000, "B": 1}
 _SPELLINGS = {
     "ms": {"d": "day days", "h": "hr hour hours", "min": "m mins minute minutes", "s": "sec secs second seconds"},
     "bytes": {"B": "byte bytes"},
 }
-_BINARY = {"kib": 2**10, "mib": 2**20, "gib": 2**30}
+_BINARY = {"GiB": 2**30, "MiB": 2**20, "KiB": 2**10}
 _COUNT = {"k": 1000, "m": 10**6}
 _EXAMPLES = {"ms": "30 s", "bytes": "4 MB", "words": "40 MB", "count": "20k", "money": "$0.05"}
 # Commas count only as thousands marks: "1,5" is one and a half to some, and is refused rather than guessed.
@@ -27,13 +29,23 @@ def spell(limit: Limit, value: int | None) -> str:
     return "off" if value is None else spell_as(kind_of(limit), value)
 
 
+def spell_range(limit: Limit) -> str:
+    least, most = spell(limit, limit.minimum), spell(limit, limit.maximum)
+    return f"{least} or more" if limit.maximum == MOST else f"{least} to {most}"
+
+
+def raw_unit(limit: Limit) -> str:
+    """What a bare number counts, where the limit's name leaves that open to doubt."""
+    return {"money": "microUSD", "count": ""}.get(kind_of(limit), limit.unit)
+
+
 def spell_as(kind: str, value: int) -> str:
     if kind == "money":
         return dollars(value)
     if kind == "count":
         return f"{value:,}"
     value *= WORD_BYTES if kind == "words" else 1
-    units = _TIME if kind == "ms" else _SIZE
+    units = _TIME if kind == "ms" else _BINARY if value % 1024 == 0 and value % 100 else _SIZE
     # The largest unit that it is a whole number of, or for seconds and sizes a number of tenths.
     for unit, size in units.items():
         if value >= size and (value if size % 60 == 0 else value * 10) % size == 0:
