@@ -56,13 +56,16 @@
   function follower(pane, onChange = () => {}) {
     let following = true;
     let lastTop = 0;
-    pane.addEventListener("scroll", () => {
+    function look() {
       const atEnd = pane.scrollHeight - pane.scrollTop - pane.clientHeight < 24;
       if (atEnd || pane.scrollTop < lastTop) onChange((following = atEnd));
       lastTop = pane.scrollTop;
-    });
+    }
+    pane.addEventListener("scroll", look);
     return (force) => {
+      look(); // The reader may have scrolled since the last scroll event.
       if (following || force) pane.scrollTop = pane.scrollHeight;
+      look();
     };
   }
   const followRows = follower(scroller, (following) => (byId("follow").hidden = following || !isLive()));

@@ -115,7 +115,8 @@ def test_a_program_is_highlighted_with_its_calls_beneath_it(admin_page, tenant):
 def test_hostile_text_is_text_on_every_page(admin_page, tenant, model):
     page, name = admin_page, HOSTILE.replace("/", "") + ".txt"
     (tenant.workspace / name).write_text(HOSTILE)
-    markdown = f'{HOSTILE}\n\n![leak]({model.origin}/pixel) [go](javascript:alert(1))\n\n| a |\n|--:|\n| b |\n\n```"><b id=owned>\nx\n```'
+    fetching = f"![leak]({model.origin}/pixel) [go](javascript:alert(1))"
+    markdown = "\n\n".join([HOSTILE, fetching, "| a |\n|--:|\n| b |", '```"><b id=owned>\nx\n```'])
     bundle = tenant.agent(
         {"require_tool": "read_file"}, meta={"description": HOSTILE, "examples": [HOSTILE]}, prompt=HOSTILE
     )
@@ -132,9 +133,11 @@ def test_hostile_text_is_text_on_every_page(admin_page, tenant, model):
         row.click()
         expect(page.locator("#inspector .step")).to_have_attribute("data-seq", row.get_attribute("data-seq"))
         assert_inert()
+    page.get_by_text("Where the money went").click()
+    expect(page.locator(".side > details[open]")).to_contain_text("<b id=owned")
+    assert_inert()
     picks = f"tenant={tenant.id}&bundle={bundle}&workspace=work"
     for path in (
-        f"/runs/{run.id}/spending/",
         f"/runs/?tenant={tenant.id}",
         f"/bundles/{bundle}/",
         "/bundles/",

@@ -122,7 +122,8 @@ def test_a_port_in_use_is_named(installation):
 
 
 def test_the_repl_evaluates_a_piped_script_statement_by_statement(planter):
-    script = "def lines(name):\n    text = read_file(name)\n\n    return len(text.splitlines())\nlines('stock.py') > 5\n1 / 0\nprint(_1)\n"
+    script = "def lines(name):\n    text = read_file(name)\n\n    return len(text.splitlines())\n"
+    script += "lines('stock.py') > 5\n1 / 0\nprint(_1)\n"
     done = planter.command("repl", "repo-analyst", "--workspace", "demo:shop", input=script)
     assert (done.stdout, done.returncode) == ("True\nTrue\n", 1)
     assert "ZeroDivisionError" in done.stderr

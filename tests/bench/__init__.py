@@ -1,0 +1,1 @@
+"""Planter's benchmark. `make bench ARGS=--help` says how to run it."""

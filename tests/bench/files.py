@@ -1,0 +1,54 @@
+"""Workspaces of 5,000 and 50,000 files, through the API."""
+
+import time
+
+from tests.bench.stage import median_ms, orders
+from tests.support.planter import streamed
+from tests.support.rig import workflow_files
+
+SEARCHES = "async def run(input):\n    return await search('no_such_name')"
+
+
+def fill(folder, files):
+    for number in range(files):
+        package = folder / f"area{number // 2500}" / f"package{number // 50}"
+        package.mkdir(parents=True, exist_ok=True)
+        (package / f"module{number}.py").write_text(f"def function_{number}(value):\n    return value + 1\n" * 20)
+
+
+def measure(stage):
+    planter, tenant = stage.planter, stage.tenant
+    planter.stop()
+    planter.env["PLNT_READ_ONLY"] = "0"
+    planter.start()
+    budget = {"wall_seconds": 300}
+    searcher = tenant.install(workflow_files(SEARCHES, workflow={"tools": ["search"]}, budget=budget))
+    writer = tenant.agent({"tools": ["write_file"]}, budget=budget)
+
+    def short_run(workspace):
+        assert (
+            streamed(tenant.post_run(stage.reader, orders(0), workspace=workspace, stream=True).text)[-1]["payload"][
+                "outcome"
+            ]
+            == "ok"
+        )
+
+    def with_bystanders(bundle, workspace):
+        started, run, others = time.perf_counter(), tenant.start(bundle, orders(0), workspace=workspace), []
+        while run.now()["status"] != "stopped":
+            others.append(median_ms(lambda: short_run("demo:shop"), 1))
+            time.sleep(0.05)
+        assert run.now()["outcome"] == "ok"
+        return f"{time.perf_counter() - started:.2f} s; the slowest other run meanwhile took {max(others, default=0):.0f} ms"
+
+    yield "A read-only run of one step, on a demo", f"{median_ms(lambda: short_run('demo:shop'), 21):.1f} ms"
+    for files in 5000, 50_000:
+        fill(folder := stage.folder / (name := f"files{files}"), files)
+        planter.admin.post(f"{tenant.path}/workspaces", json={"name": name, "path": str(folder)}).raise_for_status()
+        time.sleep(3)  # A listing is remembered only once its folders have stopped changing.
+        yield (
+            f"A read-only run of one step, {files:,} files",
+            f"{median_ms(lambda name=name: short_run(name), 21):.1f} ms",
+        )
+        yield f"A search that matches none, {files:,} files", with_bystanders(searcher, name)
+        yield f"A private copy, {files:,} files", with_bystanders(writer, name)
