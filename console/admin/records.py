@@ -33,7 +33,7 @@ def _rows_of(model: str, owner_id: str) -> str:
 
 class SearchedById(ReadOnlyPage):
     search_fields = ("pk",)  # Shows the box. `matching` does the search.
-    search_help_text = "The whole id of a run or a session."
+    search_help_text = "The whole id of a run or a session"
 
     def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> tuple[Any, bool]:
         if not (wanted := search_term.strip()):

@@ -84,7 +84,7 @@ def _limit_at(path: Path) -> Limit | None:
 
 def _change(path: Path, was: Any, now: Any) -> Change:
     unit = raw_unit(limit) if (limit := _limit_at(path)) and now is not ABSENT else ""
-    after = _words(path, now, "a secret" if was is ABSENT else "another secret")
+    after = _words(path, now, "a secret" if was is ABSENT else "a secret, set anew")
     return Change(path, _words(path, was, "a secret"), after, unit and f"{now:,} {unit}")
 
 

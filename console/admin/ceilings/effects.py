@@ -46,6 +46,10 @@ class BundleEffects:
     # (Limit, before, after) → bundles.
     moved: dict[tuple[str, str, str], list[str]] = field(default_factory=dict)
 
+    @property
+    def newly_refused(self) -> int:
+        return len({name for name, _ in self.refused})
+
     def add(self, name: str, tenant: str | None, before: Values | Refusal, after: Values | Refusal) -> None:
         tenants = [tenant] if tenant else []
         if isinstance(after, Refusal):

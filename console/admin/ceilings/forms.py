@@ -77,9 +77,9 @@ class CeilingsForm(PolicyForm):
         budget = next((name for name in (COST, TOKENS) if name in fault.problem), None)
         if budget is None:
             return self.add_error(None, str(fault))
-        needs = "a tariff, and to report its usage" if budget == COST else "to report its usage"
-        words = 'The model {} needs {}, before this can be on. <a href="/admin/models/" target="_blank">{}</a> ({})'
-        return self.add_error(budget, format_html(words, fault.path[1], needs, "Set that under Models", fault))
+        needs = "a tariff, and to report its usage," if budget == COST else "to report its usage"
+        words = 'The model {} needs {} before this can be on. <a href="/admin/models/" target="_blank">Open Models</a>'
+        return self.add_error(budget, format_html(words, fault.path[1], needs))
 
 
 class DocumentForm(PolicyForm):

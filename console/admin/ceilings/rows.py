@@ -49,6 +49,7 @@ class Row:
     def __post_init__(self) -> None:
         limit = self.limit
         self.default, self.range, self.unit = spell(limit, limit.default), spell_range(limit), raw_unit(limit)
+        self.is_run_clock = limit.name in RUN_CLOCKS
         self.unset = when_unset(limit)
         self.was = spell(limit, self.saved or limit.ceiling or limit.default)
         self.installed = self.ceiling or limit.ceiling or limit.default
@@ -84,7 +85,7 @@ class Row:
             if asked := manifest.limits.get(name):
                 refused = asked > (self.installed or 0)
                 yield Ask(bundle.name, spell(self.limit, asked) + ", refused" * refused, "bad" * refused)
-            elif name in RUN_CLOCKS and (seconds := manifest.budget.wall_seconds):
+            elif self.is_run_clock and (seconds := manifest.budget.wall_seconds):
                 cut = self._resolve(Manifest(budget=manifest.budget)).source == "host"
                 words = spell(self.limit, max(1, round(seconds * 1000))) + f", cut to {self.human}" * cut
                 yield Ask(bundle.name, words, "warn" * cut)

@@ -143,7 +143,7 @@ def test_restoring_is_previewed_and_brings_back_secrets_unseen(admin_client, sav
     sealed = policy.revision().document["credentials"]["key"]["literal"]
     for url in "/admin/ceilings/restore/1/", "/admin/runs/hostpolicy/2/change/":
         text = admin_client.get(url).text
-        assert "another secret" in text
+        assert "a secret, set anew" in text
         assert not any(secret in text for secret in (KEY, "the-second-secret", sealed))
     assert "Not saved yet" in save("/admin/ceilings/restore/1/", seen=1).text
     save("/admin/ceilings/restore/1/")
