@@ -1,0 +1,101 @@
+import json
+import shutil
+import socket
+import sqlite3
+import threading
+from contextlib import closing
+from datetime import timedelta
+
+from django.utils.timezone import now
+
+from console.management.doctor.stored import workers
+from runs.models import Runner
+from tests.support.rig import KEY, agent_files
+from tests.support.sound_model import listing_server
+
+
+def examine(installation, *options, **env):
+    """Each check by its name, and the exit code."""
+    done = installation.command("doctor", "--json", *options, env=env)
+    assert "Traceback" not in done.stderr and KEY not in done.stdout
+    return {check["name"]: check for check in json.loads(done.stdout)["checks"]}, done.returncode
+
+
+def having(status, checks):
+    return {name for name, check in checks.items() if check["status"] == status}
+
+
+def test_a_fresh_installation_only_warns_and_is_left_as_it_was(installation):
+    done = installation.command("doctor")
+    assert (done.returncode, "planter models add" in done.stdout) == (0, True)
+    assert not (installation.home / "planter.sqlite3").exists()
+
+
+def test_a_missing_sandbox_fails_only_where_agents_may_write(installation, tmp_path):
+    checks, code = examine(installation, PATH=str(tmp_path))
+    assert (code, having("warning", checks)) == (0, {"default model", "git", "sandbox"})
+    checks, code = examine(installation, PATH=str(tmp_path), PLNT_READ_ONLY="0")
+    assert (code, having("failed", checks)) == (1, {"sandbox"})
+
+
+def test_a_damaged_database_and_an_open_folder_are_findings(installation):
+    installation.home.mkdir()
+    installation.home.chmod(0o755)
+    (installation.home / "planter.sqlite3").write_text("Not a database. " * 100)
+    checks, code = examine(installation)
+    assert (code, having("failed", checks)) == (1, {"database"})
+    assert "chmod 700" in checks["home folder"]["hint"]
+
+
+def test_each_fault_in_the_stored_data_is_named_without_a_connection(start_planter):
+    planter, asked = start_planter(), []
+    tenant = planter.tenant()
+    tenant.install(agent_files({"model": "absent"}), "needs-absent")
+    shutil.rmtree(tenant.workspace)
+    tools = {"source": "mcp", "transport": {"type": "stdio", "command": "no-such-program"}, "tools": {}}
+    with listing_server(before_answering=lambda: asked.append(True)) as url:
+        second = {"source": "llm", "model": "vllm:m", "base_url": url, "credential": "unset"}
+        credentials = {"unset": {"env": "NO_SUCH_KEY"}, "unused": {"file": "no-such-file"}}
+        planter.configure(install={"second": second, "docs": tools}, credentials=credentials, default=False)
+        checks, code = examine(planter)
+    failed = {"credential unset", "default model", "program of docs", "bundle needs-absent"}
+    assert (code, having("failed", checks), asked) == (1, {*failed, f"workspace {tenant.id}/work"}, [])
+    assert (checks["credential unused"]["status"], checks["credential key"]["status"]) == ("warning", "ok")
+    assert "Set NO_SUCH_KEY" in checks["credential unset"]["hint"]
+
+    with closing(sqlite3.connect(planter.home / "planter.sqlite3")) as database, database:
+        database.execute("DELETE FROM django_migrations WHERE app = 'sessions'")
+    assert "1 migration to apply" in examine(planter)[0]["database"]["detail"]
+
+
+def test_providers_are_reached_side_by_side(planter):
+    both_have_asked = threading.Barrier(2, timeout=20)
+    with listing_server("test", before_answering=both_have_asked.wait) as url:
+        second = {"source": "llm", "model": "vllm:unlisted", "base_url": url}
+        planter.configure({"doctor_connectivity_timeout_ms": 30_000}, install={"second": second}, base_url=url)
+        checks, _ = examine(planter, "--connect")
+    assert (checks["model main"]["status"], checks["model second"]["status"]) == ("ok", "warning")
+
+
+def test_a_silent_provider_fails_at_the_limit(planter):
+    over = threading.Event()
+    with listing_server(before_answering=lambda: over.wait(60)) as url:
+        planter.configure({"doctor_connectivity_timeout_ms": 100}, base_url=url)
+        checks, code = examine(planter, "--connect")
+        over.set()
+    assert (code, "doctor_connectivity_timeout_ms limit 100" in checks["model main"]["detail"]) == (1, True)
+
+
+def test_a_cluster_names_the_services_that_are_down(installation, tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        database = f"postgres://planter:{KEY}@127.0.0.1:{closed.getsockname()[1]}/planter"
+        checks, code = examine(installation, DATABASE_URL=database, REDIS_URL=f"unix://{tmp_path}/redis.sock")
+    assert (code, having("failed", checks)) == (1, {"database", "redis"})
+
+
+def test_only_a_worker_with_a_fresh_lease_is_live(db):
+    Runner.objects.create(id="silent", seen_at=now() - timedelta(hours=1))
+    assert workers().status == "failed"
+    Runner.objects.create(id="live", seen_at=now() + timedelta(hours=1))
+    assert (workers().status, workers().detail) == ("ok", "1 live.")
