@@ -6,10 +6,12 @@ import threading
 from contextlib import closing
 from datetime import timedelta
 
+import pytest
 from django.utils.timezone import now
 
 from console.management.doctor.stored import workers
 from runs.models import Runner
+from tests.support.planter import SQLITE
 from tests.support.rig import KEY, agent_files
 from tests.support.sound_model import listing_server
 
@@ -38,6 +40,7 @@ def test_a_missing_sandbox_fails_only_where_agents_may_write(installation, tmp_p
     assert (code, having("failed", checks)) == (1, {"sandbox"})
 
 
+@pytest.mark.sqlite
 def test_a_damaged_database_and_an_open_folder_are_findings(installation):
     installation.home.mkdir()
     installation.home.chmod(0o755)
@@ -48,7 +51,7 @@ def test_a_damaged_database_and_an_open_folder_are_findings(installation):
 
 
 def test_each_fault_in_the_stored_data_is_named_without_a_connection(start_planter):
-    planter, asked = start_planter(), []
+    planter, asked = start_planter(servers=SQLITE), []
     tenant = planter.tenant()
     tenant.install(agent_files({"model": "absent"}), "needs-absent")
     shutil.rmtree(tenant.workspace)
