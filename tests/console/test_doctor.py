@@ -4,16 +4,13 @@ import socket
 import sqlite3
 import threading
 from contextlib import closing
-from datetime import timedelta
 
 import pytest
-from django.utils.timezone import now
 
-from console.management.doctor.stored import workers
-from runs.models import Runner
-from tests.support.planter import SQLITE
+from tests.support.planter import SERVICES, SQLITE
 from tests.support.rig import KEY, agent_files
 from tests.support.sound_model import listing_server
+from tests.support.waiting import wait_for
 
 
 def examine(installation, *options, **env):
@@ -97,8 +94,10 @@ def test_a_cluster_names_the_services_that_are_down(installation, tmp_path):
     assert (code, having("failed", checks)) == (1, {"database", "redis"})
 
 
-def test_only_a_worker_with_a_fresh_lease_is_live(db):
-    Runner.objects.create(id="silent", seen_at=now() - timedelta(hours=1))
-    assert workers().status == "failed"
-    Runner.objects.create(id="live", seen_at=now() + timedelta(hours=1))
-    assert (workers().status, workers().detail) == ("ok", "1 live.")
+@pytest.mark.skipif(not SERVICES[1], reason="about a cluster alone")
+def test_a_cluster_without_a_worker_fails(start_planter):
+    planter = start_planter(workers=0)
+    assert having("failed", examine(planter)[0]) == {"workers"}
+    planter.add_worker()
+    checks = wait_for(lambda: (found := examine(planter))[1] == 0 and found[0], 60)
+    assert (checks["workers"]["detail"], checks["redis"]["status"]) == ("1 live.", "ok")

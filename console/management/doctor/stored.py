@@ -1,12 +1,10 @@
 """Checks of the database, and of the bundles, workspaces and workers that it lists."""
 
 from collections.abc import Iterator
-from datetime import timedelta
 
 from django.conf import settings
 from django.db import connection
 from django.db.migrations.loader import MigrationLoader
-from django.db.models.functions import Now
 
 from console.storage import has_database
 from runs.kernel.errors import Refusal
@@ -14,7 +12,7 @@ from runs.kernel.host import Host
 from runs.kernel.preview import preview_limits
 from runs.kernel.probe import Check
 from runs.kernel.workspace import check_folder
-from runs.models import Bundle, Runner, Workspace
+from runs.models import Bundle, Workspace
 from runs.timeline.figures import plural
 
 DATABASE = "database"
@@ -70,6 +68,10 @@ def _faults_of(workspace: Workspace) -> Iterator[Check]:
 
 
 def workers() -> Check:
-    if live := Runner.objects.filter(seen_at__gte=Now() - timedelta(seconds=settings.PLNT.lease_seconds)).count():
+    """By the queue's heartbeats. A lease would not tell, since web processes hold one too."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT count(*) FROM procrastinate_workers WHERE last_heartbeat > now() - interval '30 s'")
+        [live] = cursor.fetchone()
+    if live:
         return Check("workers", "ok", f"{live} live.")
     return Check("workers", "failed", "None is live, so runs would wait for ever.", "Start `planter worker`.")
