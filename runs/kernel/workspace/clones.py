@@ -33,7 +33,7 @@ async def cloned(url: str, home: Path, max_bytes: int, *, refresh: bool = False)
     if not (url.isprintable() and len(url) < 2000 and _URL.fullmatch(url)):
         forms = "https://host/path, ssh://host/path, user@host:path or file:///path"
         raise Refusal("workspace/invalid", f"That is not a git URL that Planter accepts. Write it as {forms}.")
-    store = f"{home}/clones/{hashlib.sha256(url.encode()).hexdigest()[:32]}"
+    store = store_of(url, home)
     if not refresh and (current := _current(store)):
         return current
     with refusing(f"{public_url(url)} could not be cloned"):
@@ -44,6 +44,19 @@ async def cloned(url: str, home: Path, max_bytes: int, *, refresh: bool = False)
             if not refresh and (current := _current(store)):
                 return current
             return await _replace(url, Path(store), max_bytes)
+
+
+def store_of(url: str, home: Path) -> str:
+    return f"{home}/clones/{hashlib.sha256(url.strip().encode()).hexdigest()[:32]}"
+
+
+def discard_clone(store: Path) -> bool:
+    """False if it is being refreshed. The empty lock file stays, since another process may be waiting on it."""
+    with open(f"{store}.lock", "w") as lock:
+        if is_free := _try_lock(lock.fileno()):
+            (store / "current").unlink(missing_ok=True)  # First, so that no run opens half a checkout.
+            remove(store)
+    return is_free
 
 
 def public_url(url: str) -> str:
