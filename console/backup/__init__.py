@@ -1,0 +1,1 @@
+"""Saving all stored data to one file, and bringing it back."""
