@@ -1,0 +1,93 @@
+"""Each release leaves a data folder in stored/. Today's code must open every one and lose nothing."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from html import unescape
+from pathlib import Path
+
+import httpx
+import pytest
+
+from tests.operations.helpers import sign_in
+from tests.support.model_server import answer, look
+from tests.support.planter import Planter
+from tests.support.waiting import wait_for
+
+FOLDERS = sorted(dump.parent for dump in Path(__file__).parent.glob("stored/*/planter.sql"))
+
+
+@pytest.fixture(scope="module", params=FOLDERS, ids=lambda folder: folder.name)
+def stored(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def facts(stored):
+    return json.loads((stored / "facts.json").read_bytes())
+
+
+@pytest.fixture
+def upgraded(stored, model, tmp_path):
+    (home := tmp_path / "home").mkdir()
+    shutil.copy(stored / "secret_key", home)
+    with closing(sqlite3.connect(home / "planter.sqlite3")) as database:
+        database.executescript((stored / "planter.sql").read_text(encoding="utf-8"))
+    planter = Planter(tmp_path, model, DATABASE_URL="", REDIS_URL="")
+    yield planter
+    planter.stop()
+
+
+def only_what_was_there(now, then):
+    """A later release may add keys."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        return {key: only_what_was_there(now[key], then[key]) for key in then if key in now}
+    if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        return list(map(only_what_was_there, now, then))
+    return now
+
+
+def test_the_api_and_the_run_pages_show_all_that_was_stored(upgraded, facts):
+    for path, then in facts["replies"].items():
+        assert only_what_was_there(upgraded.admin.get(path).json(), then) == then, path
+    runs = facts["replies"][f"/tenants/{facts['tenant']}/runs"]["runs"]
+    assert len(runs) >= 5
+    with httpx.Client(base_url=upgraded.url, trust_env=False) as browser:
+        sign_in(browser, **facts["member"])
+        for run in runs:
+            page = unescape(browser.get(f"/runs/{run['run_id']}/").raise_for_status().text)
+            ending = run["answer"] or (run["error"] or {}).get("message") or run["result"]["said"]
+            assert run["message"] in page and ending in page
+            for part in "spending", "limits", "export":
+                assert browser.get(f"/runs/{run['run_id']}/{part}/").raise_for_status().text
+
+
+def test_a_stored_session_goes_on_with_its_key_credential_settings_and_history(upgraded, facts, model):
+    host = upgraded.admin.get("/host").json()
+    host["install"]["main"]["base_url"] = model.url
+    upgraded.admin.put("/host", json=host).raise_for_status()
+    api, tenant = upgraded.client(facts["api_key"]), f"/tenants/{facts['tenant']}"
+    session, script = f"{tenant}/sessions/{facts['conversation']}", model.script(look("cart.py"), answer("No more."))
+
+    run_id = api.post(f"{session}/messages", json={"text": script.cue}).raise_for_status().json()["run_id"]
+
+    assert (
+        wait_for(lambda: (run := api.get(f"{tenant}/runs/{run_id}").json())["outcome"] and run)["answer"] == "No more."
+    )
+    assert script.heard[0].headers["authorization"] == f"Bearer {facts['credential']}"
+    sent = " ".join(message["content"] or "" for message in script.heard[0].body["messages"])
+    earlier = [run for run in facts["replies"][f"{tenant}/runs"]["runs"] if run["session_id"] == facts["conversation"]]
+    assert len(earlier) > 1 and all(run["message"] in sent and run["answer"] in sent for run in earlier)
+    assert facts["prompt"] in sent
+    seqs = [event["seq"] for event in api.get(f"{session}/events").json()["events"]]
+    assert seqs == list(range(1, len(seqs) + 1)) and len(seqs) > len(facts["replies"][f"{session}/events"]["events"])
+
+
+def test_the_first_release_left_a_folder():
+    assert "0.1" in [folder.name for folder in FOLDERS]
+
+
+def test_every_change_to_a_model_has_its_migration(installation):
+    done = installation.command("makemigrations", "--check", "--dry-run")
+    assert done.returncode == 0, done.stdout + done.stderr
