@@ -120,7 +120,7 @@ def _batches(sessions: QuerySet[Session]) -> Iterator[list[str]]:
 
 def _delete(rows: QuerySet[Any]) -> int:
     """One statement. `delete` would load each row, and take all of a session's events along at once."""
-    return rows._raw_delete(rows.db)
+    return rows._raw_delete(rows.db) or 0
 
 
 def _in_turn(write: Callable[..., T], *args: Any) -> T:

@@ -9,20 +9,13 @@ from console.backup import archive
 from runs.kernel.errors import Refusal
 from tests.operations.helpers import hanging_run, refuses, succeeds, writing_run
 from tests.support.model_server import answer
-from tests.support.planter import Installation
+from tests.support.planter import SQLITE, Installation
 from tests.support.rig import KEY
-
-SQLITE = {"DATABASE_URL": "", "REDIS_URL": ""}
-
-
-@pytest.fixture(params=["sqlite"])
-def database(request):
-    return SQLITE
 
 
 @pytest.fixture(scope="module")
 def backup(tmp_path_factory):
-    source = Installation(tmp_path_factory.mktemp("source"), **SQLITE)
+    source = Installation(tmp_path_factory.mktemp("source"), SQLITE, migrated=True)
     succeeds(source, "signin")
     succeeds(source, "backup", "saved.tar.gz")
     return source.folder / "saved.tar.gz"
@@ -30,7 +23,7 @@ def backup(tmp_path_factory):
 
 @pytest.fixture
 def empty(tmp_path):
-    return Installation(tmp_path, **SQLITE)
+    return Installation(tmp_path, SQLITE)
 
 
 def rewritten(backup, target, contents=None, extra=()):
@@ -46,8 +39,8 @@ def rewritten(backup, target, contents=None, extra=()):
     return target
 
 
-def test_a_backup_of_a_running_server_brings_everything_back(start_planter, model, database):
-    planter = start_planter(PLNT_READ_ONLY="0", **database)
+def test_a_backup_of_a_running_server_brings_everything_back(start_planter, model):
+    planter = start_planter(PLNT_READ_ONLY="0")
     planter.configure()
     tenant = planter.tenant()
     done, (live, unanswered) = writing_run(tenant), hanging_run(tenant)
@@ -67,7 +60,7 @@ def test_a_backup_of_a_running_server_brings_everything_back(start_planter, mode
 
     (aside,) = planter.home.glob("replaced-*")
     assert (aside / "secret_key").read_text() == "another key" and any(aside.glob("copies/*/files/new.txt"))
-    assert any(aside.glob("database.pgdump" if database["DATABASE_URL"] else "planter.sqlite3"))
+    assert any(aside.glob("database.pgdump" if planter.env["DATABASE_URL"] else "planter.sqlite3"))
     planter.start()
     assert (done.now(), done.events(), tenant.api.get(f"{done.session}/patch").text) == before
     assert later.api.get(f"{later.path}/runs").status_code == 401
@@ -76,8 +69,20 @@ def test_a_backup_of_a_running_server_brings_everything_back(start_planter, mode
     assert script.heard[0].headers["authorization"] == f"Bearer {KEY}" and len(unanswered.heard) == 1
 
 
-def test_a_new_home_needs_no_option_and_a_damaged_database_can_be_replaced(empty, backup):
-    assert "was here" not in succeeds(empty, "restore", backup)
+def test_a_backup_moves_to_a_new_installation_and_its_queued_runs_never_start(start_planter, model, installation):
+    planter = start_planter(PLNT_MAX_LIVE_RUNS="1")
+    planter.configure()
+    tenant = planter.tenant()
+    hanging_run(tenant)
+    assert tenant.start(tenant.agent(), model.script(answer())).now()["status"] == "queued"
+    succeeds(planter, "backup", "saved")
+    assert "was here" not in succeeds(installation, "restore", planter.folder / "saved")
+    outcomes = "from runs.models import Run; print(*Run.objects.values_list('outcome', flat=True))"
+    assert installation.python(outcomes) == "lost lost"
+
+
+def test_a_damaged_database_can_be_replaced(empty, backup):
+    empty.home.mkdir()
     (empty.home / "planter.sqlite3").write_text("damaged")
     assert "was here" in succeeds(empty, "restore", backup, "--replace")
     assert "/sign-in/" in succeeds(empty, "signin", "admin")

@@ -18,7 +18,7 @@ def test_metrics_are_for_the_admin_token(planter, tenant):
 
 
 def test_metrics_count_outcomes_trips_spend_and_live_runs(start_planter):
-    planter = start_planter(PLNT_MAX_LIVE_RUNS="1", REDIS_URL="")
+    planter = start_planter(PLNT_MAX_LIVE_RUNS="1")
     planter.configure(**PRICED)
     tenant = planter.tenant()
     runs = [
@@ -43,13 +43,13 @@ def test_metrics_count_outcomes_trips_spend_and_live_runs(start_planter):
         "planter_charged_usd_total": 160 * calls / 1e6,
         "planter_running_runs": 1,
         "planter_queued_runs": 1,
-        "planter_runners": 1,
+        "planter_runners": 1 + len(planter.workers),
     }
     assert figures["process_resident_memory_bytes"] > 0
 
 
 def test_json_logs_parse_name_each_ending_and_hold_no_secret(start_planter):
-    planter = start_planter(PLNT_JSON_LOGS="1", REDIS_URL="")
+    planter = start_planter(PLNT_JSON_LOGS="1")
     planter.configure()
     tenant, link = planter.tenant(), planter.sign_in_link()
     httpx.get(link, trust_env=False)

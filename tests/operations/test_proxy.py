@@ -13,7 +13,7 @@ import httpx
 import pytest
 
 from tests.operations.helpers import post_form, sign_in, succeeds
-from tests.support.planter import ADMIN_TOKEN, ROOT, Installation
+from tests.support.planter import ADMIN_TOKEN, ROOT, SQLITE, Installation
 from tests.support.waiting import wait_for
 
 SELF_SIGNED = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test -addext"
@@ -25,7 +25,7 @@ class Site(Installation):
         with socket.create_server(("127.0.0.1", 0)) as outer, socket.create_server(("127.0.0.1", 0)) as inner:
             self.outer, self.inner = outer.getsockname()[1], inner.getsockname()[1]
         self.url = f"https://127.0.0.1:{self.outer}"
-        super().__init__(folder, PLNT_URL=self.url, DATABASE_URL="", REDIS_URL="")
+        super().__init__(folder, SQLITE, migrated=True, PLNT_URL=self.url)
         subprocess.run(["openssl", *SELF_SIGNED.split(), "subjectAltName=IP:127.0.0.1"], cwd=folder, check=True)
         self.tls = ssl.create_default_context(cafile=folder / "cert.pem")
 
@@ -79,17 +79,17 @@ def test_signing_in_and_forms_work(site):
 async def test_the_run_view_is_live_over_its_socket(site):
     with site.client() as browser:
         page = browser.get(post_form(browser, "/playground/", **DRILL).headers["location"]).text
-        path, cookie = (
-            re.search(r'ws-connect="(.+?)"', page)[1],
-            f"planter_session={browser.cookies['planter_session']}",
-        )
+        path, cookies = re.search(r'ws-connect="(.+?)"', page)[1], dict(browser.cookies)
+    form_headers = {"origin": site.url, "x-csrftoken": cookies["planter_csrf"]}
     async with (
         asyncio.timeout(30),
-        aiohttp.ClientSession(headers={"cookie": cookie}) as client,
+        aiohttp.ClientSession(headers={"cookie": "; ".join(map("=".join, cookies.items()))}) as client,
         client.ws_connect(site.url + path, origin=site.url, ssl=site.tls) as live,
     ):
         await live.send_json({"after": 0})
-        assert "hx-swap-oob" in await live.receive_str()
+        await live.receive_str()
+        await client.post(site.url + path.replace("socket", "kill"), headers=form_headers, ssl=site.tls)
+        assert "Killed by visitor" in "".join([message.data async for message in live])
 
 
 def test_events_stream_while_the_run_is_live(site):

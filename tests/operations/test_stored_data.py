@@ -12,7 +12,7 @@ import pytest
 
 from tests.operations.helpers import sign_in
 from tests.support.model_server import answer, look
-from tests.support.planter import Planter
+from tests.support.planter import SQLITE, Planter
 from tests.support.waiting import wait_for
 
 FOLDERS = sorted(dump.parent for dump in Path(__file__).parent.glob("stored/*/planter.sql"))
@@ -34,7 +34,7 @@ def upgraded(stored, model, tmp_path):
     shutil.copy(stored / "secret_key", home)
     with closing(sqlite3.connect(home / "planter.sqlite3")) as database:
         database.executescript((stored / "planter.sql").read_text(encoding="utf-8"))
-    planter = Planter(tmp_path, model, DATABASE_URL="", REDIS_URL="")
+    planter = Planter(tmp_path, model, SQLITE)
     yield planter
     planter.stop()
 

@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 from tests.support.model_server import answer
-from tests.support.planter import ROOT, Planter
+from tests.support.planter import ROOT, SQLITE, Planter
 
 pytestmark = pytest.mark.packaging
 PACKAGES = {"console": "", "playground": "", "runs": "", "templates": "console/", "static": "console/"}
@@ -42,7 +42,8 @@ def installed(request, tmp_path, model):
     source = request.getfixturevalue("wheel") if request.param == "wheel" else f"git+{ROOT.as_uri()}"
     run(sys.executable, "-m", "venv", tmp_path / "venv")
     run(tmp_path / "venv/bin/pip", "install", "--no-compile", source)
-    planter = InstalledPlanter(tmp_path, model)
+    (tmp_path / "home").mkdir()  # Empty, so that the installed migrations are what fills it.
+    planter = InstalledPlanter(tmp_path, model, SQLITE)
     yield planter
     planter.stop()
 

@@ -12,7 +12,7 @@ from contextlib import closing
 from pathlib import Path
 
 from tests.support.model_server import ModelServer, answer, call, hang, look
-from tests.support.planter import ROOT, Planter, RemoteRun
+from tests.support.planter import ROOT, SQLITE, Planter, RemoteRun
 from tests.support.rig import KEY, PRICED, agent_files, workflow_files
 from tests.support.waiting import wait_for
 
@@ -77,7 +77,7 @@ def facts_of(tenant, runs: list[RemoteRun]):
 def main(version):
     target = Path(__file__).parent / version
     with tempfile.TemporaryDirectory() as folder, closing(ModelServer()) as model:
-        planter = Planter(Path(folder), model)
+        planter = Planter(Path(folder), model, SQLITE)
         try:
             facts = facts_of(*fill(planter, model))
         finally:
