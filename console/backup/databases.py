@@ -13,6 +13,7 @@ from django.conf import settings
 from django.db import connection
 
 from console.backup.archive import invalid
+from console.storage import _SETUP_LOCK
 from runs.kernel.errors import Refusal
 
 Move = Callable[[Path, Path], None]  # A rename that is undone if the restore fails.
@@ -69,8 +70,7 @@ class Postgres:
     name = "PostgreSQL"
 
     def dump(self, target: Path) -> None:
-        # Without the queue's jobs, so that nothing can hand a restored run to a worker.
-        self._run("pg_dump", "--format=custom", "--exclude-table-data=procrastinate_*", f"--file={target}")
+        self._run("pg_dump", "--format=custom", f"--file={target}")
 
     def check(self, dump: Path) -> None:
         if failure := _failure_of("pg_restore", f"--file={os.devnull}", str(dump)):
@@ -85,7 +85,9 @@ class Postgres:
             )
             if cursor.fetchone():
                 raise _in_use()
-        yield
+            cursor.execute("SELECT pg_advisory_lock(%s)", [_SETUP_LOCK])  # A process that starts now waits for it.
+        with closing(connection):
+            yield
 
     def has_data(self) -> bool:
         return bool(connection.introspection.table_names())
@@ -102,6 +104,8 @@ class Postgres:
             if tables:
                 self._load(old)
             raise
+        with connection.cursor() as cursor:  # Queued runs become orphans, which no worker takes.
+            cursor.execute("UPDATE runs_run SET runner = 'restored' WHERE ended_at IS NULL")
 
     def _load(self, dump: Path) -> None:
         self._run("pg_restore", "--single-transaction", "--clean", "--if-exists", "--no-owner", "--no-acl", str(dump))

@@ -30,7 +30,8 @@ def writing_run(tenant):
 
 
 def hanging_run(tenant):
-    run = tenant.start(tenant.agent(), script := tenant.planter.model.script(hang()))
+    """It outlasts the default clock of a run, which a few commands on a busy machine may not."""
+    run = tenant.start(tenant.agent(budget={"wall_seconds": 600}), script := tenant.planter.model.script(hang()))
     wait_for(lambda: script.heard)
     return run, script
 

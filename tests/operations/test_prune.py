@@ -112,6 +112,7 @@ def test_pruning_beside_a_server_spares_live_runs_and_unfetched_changes(start_pl
 
     plan = succeeds(planter, "prune", "--days", 0, "--dry-run")
     assert plan.startswith("Would remove 2 sessions with 2 runs, 1 private workspace") and len(remaining()) == 4
+    assert live.now()["status"] == "running"
     assert succeeds(planter, "prune", "--days", 0) == plan.replace("Would remove", "Removed")
     assert remaining() == {unfetched.id, live.id} and unfetched.session_id in plan
     assert tenant.api.post(f"{plain.session}/messages", json={"text": "More."}).status_code == 404
