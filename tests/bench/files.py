@@ -39,7 +39,8 @@ def measure(stage):
             others.append(median_ms(lambda: short_run("demo:shop"), 1))
             time.sleep(0.05)
         assert run.now()["outcome"] == "ok"
-        return f"{time.perf_counter() - started:.2f} s; the slowest other run meanwhile took {max(others, default=0):.0f} ms"
+        took, slowest = time.perf_counter() - started, max(others, default=0)
+        return f"{took:.2f} s; the slowest other run meanwhile took {slowest:.0f} ms"
 
     yield "A read-only run of one step, on a demo", f"{median_ms(lambda: short_run('demo:shop'), 21):.1f} ms"
     for files in 5000, 50_000:

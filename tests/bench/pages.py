@@ -6,11 +6,11 @@ import statistics
 from playwright.sync_api import sync_playwright
 
 from tests.bench.stage import ROOMY, cpu_ms, median_ms, orders
-from tests.support.planter import ROOT
 
 USABLE = """() => new Promise((resolve) => {
     document.querySelector(".row:last-child a").click();
-    const check = () => document.querySelector("#inspector .step") ? resolve(performance.now()) : requestAnimationFrame(check);
+    const isOpen = () => document.querySelector("#inspector .step");
+    const check = () => isOpen() ? resolve(performance.now()) : requestAnimationFrame(check);
     check();
 })"""
 
@@ -54,9 +54,7 @@ def measure(stage):
             yield f"{what}, {size}", timed(admin, run.page + part)
         yield f"API stream replay, {size}", timed(tenant.api, f"{run.session}/stream?until_idle=1")
     for more, total in (10_000, "10,000"), (90_000, "100,000"):
-        stage.planter.python(
-            f"import sys; sys.path.append({str(ROOT)!r}); from tests.support.history import store_runs; store_runs({more})"
-        )
+        stage.planter.python(f"from tests.support.history import store_runs; store_runs({more})")
         paths = {
             "Run list": "/runs/",
             "Run list, a filter that matches none": "/runs/?outcome=lost",

@@ -1,0 +1,62 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from runs.kernel.host import parse_host
+from runs.kernel.manifest import parse_manifest
+from runs.kernel.providers.drills import DRILLS
+from runs.timeline.wording import _WORDS
+from tests.support.planter import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language, pages=PAGES):
+    return [
+        block for page in pages for block in re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M)
+    ]
+
+
+def test_each_manifest_and_host_document_is_valid():
+    manifests = [parse_manifest({"skill.toml": block}) for block in blocks("toml")]
+    hosts = [parse_host(block) for block in blocks("json") if "install" in json.loads(block)]
+    assert len(manifests) > 1 and len(hosts) > 1
+
+
+@pytest.mark.parametrize(
+    "page, prints",
+    [
+        ("guardrails", "Drill model:"),
+        ("bundles", "Installed my-agent"),
+        ("api", '"kind":"run_stopped","payload":{"outcome":"ok"'),
+    ],
+)
+def test_the_page_s_commands_work(planter, page, prints):
+    command = f'planter() {{ {shlex.join([sys.executable, str(ROOT / "manage.py")])} "$@"; }}\n'
+    script = command + "".join(blocks("sh", [ROOT / "docs" / f"{page}.md"]))
+    env = planter.env | {"PLANTER": planter.url, "no_proxy": "*"}
+    done = subprocess.run(
+        ["bash", "-ec", script], env=env, cwd=planter.folder, capture_output=True, text=True, timeout=120
+    )
+    assert (done.returncode, prints in done.stdout) == (0, True), done.stderr
+
+
+def test_every_event_kind_and_drill_is_documented():
+    manual = "".join(page.read_text() for page in PAGES)
+    assert [name for name in (*_WORDS, *(f"drill:{drill}" for drill in DRILLS)) if f"`{name}`" not in manual] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings_that_exist(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
