@@ -1,7 +1,9 @@
 """Reading the documents that people type, with errors that name the key at fault."""
 
 import json
+import re
 import tomllib
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -22,6 +24,13 @@ ToolName = Annotated[str, StringConstraints(pattern=TOOL_PATTERN)]
 M = TypeVar("M", bound=BaseModel)
 
 _PATTERN_RULES = {NAME_PATTERN: NAME_RULE, TOOL_PATTERN: "must be a Python identifier of at most 64 characters"}
+_USUAL_SLIPS = {
+    "`": "remove the Markdown fence",
+    "/": "// does not start a comment here",
+    "'": "use double quotes",
+    "}": "look for a comma too many before it",
+    "]": "look for a comma too many before it",
+}
 
 
 class Fault(ValueError):
@@ -77,7 +86,15 @@ def fault_of(error: ErrorDetails) -> Fault:
     if error["type"] in ("model_type", "dict_type"):
         return Fault(path, "must be a table of keys and values")
     problem = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    found = error["input"]
+    if error["type"].endswith(("_type", "literal_error")) and _is_safe_to_quote(found, path):
+        problem += f", not {json.dumps(found)}"
     return Fault(path, _PATTERN_RULES.get(context.get("pattern", ""), problem))
+
+
+def _is_safe_to_quote(value: object, path: list[int | str]) -> bool:
+    is_short = not isinstance(value, dict | list) and len(str(value)) <= 16
+    return is_short and isinstance(value, str | int | float | None) and not {"credentials", "env"} & set(path)
 
 
 def read_text(path: Path, code: str) -> str:
@@ -101,7 +118,9 @@ def parse_toml(text: str) -> Json:
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise Fault([], f"not valid TOML: {error}") from None
+        place = re.search(r"at line (\d+), column (\d+)", str(error))
+        found = _found_at(text, int(place[1]), int(place[2])) if place else ""
+        raise Fault([], f"not valid TOML: {error}{found}") from None
 
 
 class _Pairs(list[tuple[str, Any]]):
@@ -113,8 +132,19 @@ def parse_json(text: str | bytes) -> Any:
         return _without_repeats(json.loads(text, object_pairs_hook=_Pairs), ())
     except Fault:
         raise
+    except json.JSONDecodeError as error:
+        problem = f"{error}{_found_at(error.doc, error.lineno, error.colno)}" if error.doc.strip() else "it is empty"
+        raise Fault([], f"not valid JSON: {problem}") from None
     except (ValueError, RecursionError) as error:
         raise Fault([], f"not valid JSON: {error}") from None
+
+
+def _found_at(text: str, line: int, column: int) -> str:
+    """Names what a parser tripped on, if it is hard to see. The line is never quoted: it may hold a secret."""
+    character = text.split("\n")[line - 1][column - 1 : column]
+    if character and not character.isascii():
+        return f"; found a {unicodedata.name(character, 'hidden character').lower()}"
+    return f"; {_USUAL_SLIPS[character]}" if character in _USUAL_SLIPS else ""
 
 
 def _without_repeats(value: Any, path: tuple[object, ...]) -> Any:

@@ -1,12 +1,13 @@
 """The host document: the credentials, providers and ceilings that the operator installs."""
 
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, ConfigDict, Discriminator, Field, JsonValue, Tag, model_validator
 
-from runs.kernel.documents import Fault, Name, Section, ToolName, parse_json, reject_repeats, validate
+from runs.kernel.documents import Fault, Name, Section, ToolName, parse_json, read_text, reject_repeats, validate
 from runs.kernel.errors import Refusal
 from runs.kernel.limits.catalog import CATALOG
 from runs.kernel.limits.table import Ceilings
@@ -51,7 +52,7 @@ def _tagged_by(key: str, *tags: str) -> Discriminator:
     def tag_of(value: Any) -> str:
         return f"<{value.get(key) if isinstance(value, dict) else getattr(value, key, None)}>"
 
-    message = f"needs {key} set to {' or '.join(tags)}"
+    message = f"needs {key} set to exactly {' or '.join(map(repr, tags))}, in lower case and with no spaces"
     return Discriminator(tag_of, custom_error_type="unknown_kind", custom_error_message=message)
 
 
@@ -217,6 +218,14 @@ class Host(Section):
     def document(self) -> Json:
         """As it was typed, secrets included."""
         return self.model_dump(by_alias=True, exclude_unset=True) | {"limits": dict(self.limits)}
+
+
+def read_host(file: Path) -> Host:
+    text = read_text(file, INVALID)
+    try:
+        return parse_host(text)
+    except Refusal as refusal:
+        raise Refusal(INVALID, f"{file}: {refusal.message}") from None
 
 
 def default_alias(models: dict[str, Model]) -> str | None:

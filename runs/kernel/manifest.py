@@ -101,6 +101,8 @@ def parse_manifest(files: Mapping[str, str]) -> Manifest:
 
 
 def _table(file: str, text: str) -> Json:
+    if not text.strip():  # More likely a failed save than a wish for an agent with no tools and no required read.
+        raise Refusal(INVALID, f"{file}: is empty; fill it in, or remove it")
     try:
         table = PARSERS[file](text)
     except Fault as fault:

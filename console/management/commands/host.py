@@ -8,8 +8,7 @@ from console.management import base
 from console.storage import prepare_database
 from runs import policy
 from runs.access import OPERATOR
-from runs.kernel.documents import read_text
-from runs.kernel.host import INVALID, parse_host
+from runs.kernel.host import read_host
 
 
 class Command(base.Command):
@@ -25,7 +24,7 @@ class Command(base.Command):
             prepare_database()
             self.stdout.write(json.dumps(policy.export(policy.revision()), indent=2))
             return
-        host = parse_host(read_text(file, INVALID))
+        host = read_host(file)
         prepare_database()
         saved = policy.save(host, OPERATOR.name, note=f"Imported from {file.name!r}")
         self.stdout.write(f"Saved as revision {saved.number}. Live runs keep the limits that they started with.")

@@ -7,8 +7,7 @@ from django.core.management.base import CommandParser
 from console.management import base
 from console.storage import has_database
 from runs import policy
-from runs.kernel.documents import read_text
-from runs.kernel.host import INVALID, Host, parse_host
+from runs.kernel.host import Host, parse_host, read_host
 from runs.kernel.limits.catalog import CATALOG
 from runs.kernel.limits.units import spell
 from runs.kernel.preview import DECIDED_BY, preview_limits
@@ -44,5 +43,5 @@ class Command(base.Command):
 
     def _host(self, file: Path | None) -> Host:
         if file:
-            return parse_host(read_text(file, INVALID))
+            return read_host(file)
         return parse_host(policy.export(policy.revision()) if has_database() else {"install": {}})
