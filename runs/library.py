@@ -34,6 +34,13 @@ def store(bundle: kernel.Bundle, by: str) -> Bundle:
     return stored
 
 
+@transaction.atomic
+def set_open_to_visitors(stored: Bundle, is_open: bool, by: str) -> None:
+    stored.playground = is_open
+    stored.save(update_fields=["playground"])
+    AuditEntry.note(by, "bundle.open" if is_open else "bundle.close", stored, detail="to playground visitors")
+
+
 def find(name: str) -> Bundle:
     if stored := Bundle.objects.select_related("current").filter(name=name).first():
         return stored

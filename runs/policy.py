@@ -49,10 +49,11 @@ def save(host: Host, by: str, *, based_on: int | None = None, note: str = "") ->
         raise StaleEdit
 
     def seal(name: str, secret: str) -> str:
+        kept: str | None = latest.document.get("credentials", {}).get(name, {}).get("literal")
+        if kept and secret in (PLACEHOLDER, _unseal(kept)):
+            return kept  # So that revisions differ only where the secret does.
         if secret != PLACEHOLDER:
             return _cipher().encrypt(secret.encode()).decode()
-        if kept := latest.document.get("credentials", {}).get(name, {}).get("literal"):
-            return str(kept)
         raise Refusal(INVALID, f"credentials.{name}.literal: is a placeholder, but no such secret is stored")
 
     return _append(latest, _map_literals(host.document(), seal), by, note)

@@ -1,9 +1,10 @@
-"""Making tenants, and their keys and workspaces."""
+"""Changes to tenants, and to their members, keys and workspaces. Each one is audited."""
 
 import hashlib
 import secrets
 
 from django.conf import settings
+from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
 from django.db.models import Model
@@ -12,7 +13,7 @@ from runs import allowances
 from runs.kernel.errors import Refusal
 from runs.kernel.limits.units import dollars
 from runs.kernel.workspace import check_folder, fetch_clone
-from runs.models import ApiKey, AuditEntry, Tenant, Workspace
+from runs.models import ApiKey, AuditEntry, Controls, Tenant, Workspace
 
 
 def key_digest(key: str) -> str:
@@ -38,6 +39,21 @@ def set_budgets(tenant: Tenant, daily: int | None, monthly: int | None, by: str)
         for amount, period in ((daily, "day"), (monthly, "month"))
     ]
     AuditEntry.note(by, "tenant.budgets", tenant.id, tenant.id, ", ".join(words))
+
+
+@transaction.atomic
+def set_paused(tenant: Tenant | None, paused: bool, by: str) -> None:
+    """With no tenant, for everyone."""
+    switch = tenant or Controls.objects.get_or_create(pk=1)[0]
+    switch.paused = paused
+    switch.save(update_fields=["paused"])
+    AuditEntry.note(by, "runs.pause" if paused else "runs.resume", tenant or "all", tenant.id if tenant else None)
+
+
+@transaction.atomic
+def set_member(tenant: Tenant, user: User, is_member: bool, by: str) -> None:
+    (tenant.members.add if is_member else tenant.members.remove)(user)
+    AuditEntry.note(by, "tenant.add_member" if is_member else "tenant.remove_member", user, tenant.id)
 
 
 @transaction.atomic
@@ -70,7 +86,13 @@ def check_workspace(workspace: Workspace) -> None:
 
 def add_workspace(checked: Workspace, by: str) -> None:
     _insert(checked, f"{checked.tenant_id} has a workspace called {checked.name} already.")
-    AuditEntry.note(by, "workspace.add", checked.name, checked.tenant_id, checked.path or "a git URL")
+    AuditEntry.note(by, "workspace.add", checked.name, checked.tenant_id, checked.shown_location)
+
+
+@transaction.atomic
+def remove_workspace(workspace: Workspace, by: str) -> None:
+    AuditEntry.note(by, "workspace.remove", workspace, workspace.tenant_id)
+    workspace.delete()
 
 
 def _check_fields(row: Model) -> None:

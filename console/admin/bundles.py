@@ -64,9 +64,7 @@ class BundlePage(Page):
         if "current" in form.changed_data:
             library.store(obj.current.load(), actor(request))
         if "playground" in form.changed_data:
-            obj.save(update_fields=["playground"])
-            action = "bundle.open" if obj.playground else "bundle.close"
-            AuditEntry.note(actor(request), action, obj, detail="to playground visitors")
+            library.set_open_to_visitors(obj, obj.playground, actor(request))
 
     def delete_model(self, request: HttpRequest, obj: Bundle) -> None:
         for installed in obj.installs.all():

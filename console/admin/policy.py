@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from django import forms
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
@@ -11,21 +10,9 @@ from django.urls import reverse
 
 from console.admin.base import Page, ReadOnlyPage, actor, link, shown
 from console.admin.ceilings.changes import changes_in, stored_revision
-from console.amounts import AmountField
-from runs import policy
+from runs import policy, tenants
 from runs.models import AuditEntry, Controls, HostPolicy
 from runs.templatetags.planter import when
-
-
-def note_pause(by: str, paused: bool, tenant: str | None = None) -> None:
-    AuditEntry.note(by, "runs.pause" if paused else "runs.resume", tenant or "all", tenant)
-
-
-class ControlsForm(forms.ModelForm):  # type: ignore[type-arg]
-    playground_daily_tokens = AmountField("count", label="Tokens a day, all visitors", help_text="Such as 500k or 2M.")
-    playground_daily_microusd = AmountField(
-        "dollars", label="Spend a day, all visitors", help_text="In dollars. A day starts at 00:00 UTC."
-    )
 
 
 @admin.register(Controls)
@@ -68,7 +55,7 @@ class ControlsPage(Page):
     def save_model(self, request: HttpRequest, obj: Controls, form: Any, change: bool) -> None:
         obj.save()
         if "paused" in form.changed_data:
-            note_pause(actor(request), obj.paused)
+            tenants.set_paused(None, obj.paused, actor(request))
         if quotas := [form[name] for name in form.changed_data if name != "paused"]:
             words = (f"{each.label}: {each.field.prepare_value(form.cleaned_data[each.name])}" for each in quotas)
             AuditEntry.note(actor(request), "policy.quotas", "playground", detail="; ".join(words))

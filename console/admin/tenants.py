@@ -10,7 +10,6 @@ from django.shortcuts import render
 from django.urls import reverse
 
 from console.admin.base import Page, actor, shown
-from console.admin.policy import note_pause
 from console.amounts import AmountField
 from runs import allowances, tenants
 from runs.kernel.limits.units import dollars
@@ -57,17 +56,14 @@ class TenantPage(Page):
         if not change:
             tenants.create_tenant(obj.id, actor(request))
         if "paused" in form.changed_data:
-            obj.save(update_fields=["paused"])
-            note_pause(actor(request), obj.paused, obj.id)
+            tenants.set_paused(obj, obj.paused, actor(request))
         if set(BUDGETS) & set(form.changed_data):
             tenants.set_budgets(obj, obj.daily_microusd, obj.monthly_microusd, actor(request))
 
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         before, after = set(form.instance.members.all()), set(form.cleaned_data["members"])
-        super().save_related(request, form, formsets, change)
         for user in before ^ after:
-            action = "tenant.add_member" if user in after else "tenant.remove_member"
-            AuditEntry.note(actor(request), action, user, form.instance.id)
+            tenants.set_member(form.instance, user, user in after, actor(request))
 
     def delete_model(self, request: HttpRequest, obj: Tenant) -> None:
         AuditEntry.note(actor(request), "tenant.delete", obj.id, obj.id, "with its keys, workspaces and installs")
@@ -141,5 +137,4 @@ class WorkspacePage(Page):
                 tenants.add_workspace(obj, actor(request))
 
     def delete_model(self, request: HttpRequest, obj: Workspace) -> None:
-        AuditEntry.note(actor(request), "workspace.remove", obj, obj.tenant_id)
-        obj.delete()
+        tenants.remove_workspace(obj, actor(request))

@@ -20,7 +20,7 @@ from runs.kernel.limits.catalog import CATALOG
 from runs.kernel.limits.units import spell
 from runs.kernel.preview import DECIDED_BY, preview_limits
 from runs.kernel.text import Json
-from runs.models import AuditEntry, Bundle, BundleVersion, Install
+from runs.models import Bundle, BundleVersion, Install
 
 
 def stored_bundle(name: str) -> Bundle:
@@ -66,9 +66,7 @@ def change(request: HttpRequest, name: str) -> HttpResponse:
             request, f"Version {digest[:8]} is current again. Live runs keep the one that they started with."
         )
     else:
-        row.playground = request.POST.get("playground") == "1"
-        row.save(update_fields=["playground"])
-        AuditEntry.note(by, "bundle.open" if row.playground else "bundle.close", name, detail="to playground visitors")
+        library.set_open_to_visitors(row, request.POST.get("playground") == "1", by)
     return redirect("bundle", name)
 
 

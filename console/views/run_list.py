@@ -18,12 +18,12 @@ from django.template.loader import render_to_string
 from django.views.decorators.http import require_POST, require_safe
 
 from console.views.base import administrators_only, signed_in, tenants_of
-from runs import service
+from runs import service, tenants
 from runs.access import Caller
 from runs.callers import caller_of
 from runs.kernel.ledger import COST
 from runs.kernel.text import Json, digest
-from runs.models import AuditEntry, Bundle, Controls, Event, Receipt, Run, Setup, Tenant
+from runs.models import Bundle, Controls, Event, Receipt, Run, Setup, Tenant
 from runs.models.fields import id_floor
 from runs.models.run import RunQuerySet
 from runs.timeline.figures import money, plural
@@ -185,9 +185,6 @@ async def _kill_all(caller: Caller, runs: list[Run]) -> int:
 def pause(request: HttpRequest) -> HttpResponse:
     """For one tenant, or for all."""
     name, paused = request.POST.get("tenant"), request.POST.get("paused") == "1"
-    switch = get_object_or_404(Tenant, id=name) if name else Controls.objects.get_or_create(pk=1)[0]
-    switch.paused = paused
-    switch.save(update_fields=["paused"])
-    AuditEntry.note(caller_of(request).name, "runs.pause" if paused else "runs.resume", name or "all", name)
+    tenants.set_paused(get_object_or_404(Tenant, id=name) if name else None, paused, caller_of(request).name)
     messages.success(request, f"New runs are {'paused' if paused else 'allowed again'} for {name or 'everyone'}.")
     return redirect("tenant", name) if name else redirect("runs")

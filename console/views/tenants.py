@@ -18,7 +18,7 @@ from runs import allowances, tenants
 from runs.callers import caller_of
 from runs.kernel.errors import Refusal
 from runs.kernel.text import Json
-from runs.models import AuditEntry, Tenant, Workspace
+from runs.models import Tenant, Workspace
 from runs.timeline.figures import money
 from runs.timeline.summary import Meter
 
@@ -107,8 +107,7 @@ def _set_budgets(request: HttpRequest, tenant: Tenant, values: Json) -> None:
 def _add_member(request: HttpRequest, tenant: Tenant, values: Json) -> Json | None:
     known = User.objects.filter(username=values["username"]).first()
     user = known or User.objects.create_user(values["username"])
-    tenant.members.add(user)
-    AuditEntry.note(caller_of(request).name, "tenant.add_member", user, tenant.id)
+    tenants.set_member(tenant, user, True, caller_of(request).name)
     if known:
         return None
     return {
@@ -142,8 +141,7 @@ def _row(rows: Any, row_id: str) -> Any:
 
 
 def _remove_member(request: HttpRequest, tenant: Tenant, row_id: str) -> None:
-    tenant.members.remove(user := _row(tenant.members, row_id))
-    AuditEntry.note(caller_of(request).name, "tenant.remove_member", user, tenant.id)
+    tenants.set_member(tenant, _row(tenant.members, row_id), False, caller_of(request).name)
 
 
 def _revoke_key(request: HttpRequest, tenant: Tenant, row_id: str) -> None:
@@ -151,8 +149,7 @@ def _revoke_key(request: HttpRequest, tenant: Tenant, row_id: str) -> None:
 
 
 def _remove_workspace(request: HttpRequest, tenant: Tenant, row_id: str) -> None:
-    (workspace := _row(tenant.workspaces, row_id)).delete()
-    AuditEntry.note(caller_of(request).name, "workspace.remove", workspace, tenant.id)
+    tenants.remove_workspace(_row(tenant.workspaces, row_id), caller_of(request).name)
 
 
 def _fetch_workspace(request: HttpRequest, tenant: Tenant, row_id: str) -> None:
