@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django import forms
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
@@ -10,9 +11,17 @@ from django.urls import reverse
 
 from console.admin.base import Page, ReadOnlyPage, actor, link, shown
 from console.admin.ceilings.changes import changes_in, stored_revision
+from console.amounts import AmountField
 from runs import policy, tenants
 from runs.models import AuditEntry, Controls, HostPolicy
 from runs.templatetags.planter import when
+
+
+class ControlsForm(forms.ModelForm):  # type: ignore[type-arg]
+    playground_daily_tokens = AmountField("count", label="Tokens a day, all visitors", help_text="Such as 500k or 2M.")
+    playground_daily_microusd = AmountField(
+        "dollars", label="Spend a day, all visitors", help_text="In dollars. A day starts at 00:00 UTC."
+    )
 
 
 @admin.register(Controls)
