@@ -7,7 +7,6 @@ from runs import policy
 from runs.kernel.errors import Stop
 from runs.kernel.host import Host
 from runs.kernel.providers.base import ModelError
-from runs.kernel.providers.reader import WRONG_SHAPE
 from runs.kernel.providers.remote import RemoteProvider
 
 MOST_NAMES = 1000
@@ -30,13 +29,11 @@ async def listed_names(host: Host, alias: str) -> tuple[list[str], str]:
         async with asyncio.timeout(LIST_SECONDS):
             key = await keyring.secret(model.credential) if model.credential else None
             provider = RemoteProvider(model, key, credential_of(host, alias))
-            listing = await provider.get(provider.dialect.models_path)
-        entries = listing if isinstance(listing, list) else listing.get("data") or listing.get("models") or []
-        names = [(entry.get("id") or entry["name"]).removeprefix("models/") for entry in entries[:MOST_NAMES]]
+            names = await provider.model_names()
     except (Stop, ModelError) as error:
         return [], keyring.scrub(f"{error.message} {error.hint or ''}")
     except TimeoutError:
         return [], f"The server gave no list in {LIST_SECONDS} s."
-    except WRONG_SHAPE:
+    if names is None:
         return [], "What the server sent is not a list of models. Check the address, which often ends in /v1."
-    return sorted(map(provider.target.quote, names)), "" if names else "The server lists no model."
+    return sorted(map(provider.target.quote, names[:MOST_NAMES])), "" if names else "The server lists no model."

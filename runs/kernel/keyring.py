@@ -77,7 +77,7 @@ class Keyring:
             secret = os.environ.get(credential.env, "")
             fix = f"Set {credential.env} in Planter's environment, and start it again."
         else:
-            secret, fix = credential.literal or "", "Enter the key again in the host policy."
+            secret, fix = credential.literal or "", "Enter the key again, on the model's page or in the host document."
         secret = secret.strip()
         self._remember(secret)
         if not secret:

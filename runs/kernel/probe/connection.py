@@ -1,7 +1,6 @@
 """Whether a server answers, takes the key and lists the model. No tokens are spent."""
 
 import asyncio
-from typing import Any
 
 from runs.kernel.errors import Stop
 from runs.kernel.host import Credential, Model
@@ -11,7 +10,6 @@ from runs.kernel.probe.report import PRESENT, REACHABLE, Check, Report, Status
 from runs.kernel.providers.base import ModelError
 from runs.kernel.providers.failures import fetch_hint
 from runs.kernel.providers.pools import current_pool
-from runs.kernel.providers.reader import WRONG_SHAPE
 from runs.kernel.providers.remote import RemoteProvider
 from runs.kernel.providers.target import Target
 from runs.kernel.text import suggestion
@@ -51,24 +49,15 @@ async def reach(
 
 async def _listed_models(provider: RemoteProvider) -> list[str] | None:
     try:
-        listing = await provider.get(provider.dialect.models_path)
+        return await provider.model_names()
     except ModelError as error:
         if error.status in _UNLISTED:
             return None
         raise
-    try:
-        return _names_in(listing)
-    except WRONG_SHAPE:
-        return None
-
-
-def _names_in(listing: Any) -> list[str]:
-    entries = listing if isinstance(listing, list) else listing["data" if "data" in listing else "models"] or []
-    return [_plain(entry.get("id") or entry["name"]) for entry in entries]
 
 
 def _plain(name: str) -> str:
-    """Without what Gemini and Ollama add to a name in their lists."""
+    """Without what Gemini and Ollama add to a name."""
     return name.lower().removeprefix("models/").removesuffix(":latest")
 
 
@@ -77,6 +66,7 @@ def _presence(target: Target, names: list[str] | None) -> Check:
     if names is None:
         hint = "Check base_url, which often ends in /v1. `planter models doctor` makes a real call."
         return Check(PRESENT, "warning", "The server gave no list of its models.", hint)
+    names = [_plain(each) for each in names]
     if _plain(name) in names:
         return Check(PRESENT, "ok", f"The server lists {name}.")
     # Only Ollama's list is the whole truth. Others take aliases that they do not list, or any name at all.

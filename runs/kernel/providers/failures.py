@@ -26,7 +26,7 @@ def key_hint(target: Target) -> str:
     if credential and credential.file:
         return f"Put a valid key, alone, in {credential.file}."
     if target.key:
-        return f"Enter a valid key for the credential {target.model.credential} in the host policy."
+        return f"Enter a valid key for the credential {target.model.credential}, on the model's page."
     variable = target.preset.key_variable
     usual = f", such as one that reads {variable}, where {title} keys are usually kept" if variable else ""
     return f"No key was sent. Give the model a credential in the host policy{usual}."

@@ -52,6 +52,15 @@ class RemoteProvider:
             error.usage = reader.usage
             raise
 
+    async def model_names(self) -> list[str] | None:
+        """As the server spells them. None if what it sent is no list."""
+        listing = await self.get(self.dialect.models_path)
+        try:
+            entries = listing if isinstance(listing, list) else listing["data" if "data" in listing else "models"]
+            return [(entry.get("id") or entry["name"]).removeprefix("models/") for entry in entries or []]
+        except WRONG_SHAPE:
+            return None
+
     async def get(self, path: str) -> Any:
         """A JSON document, such as the list of models; or its text, if it is not JSON."""
         headers, url = self._next_headers(), self.target.url(path)
