@@ -128,7 +128,9 @@ def insert_session(session_id: str, caller: Caller, choice: Choice) -> None:
 def claim(run_id: str, runner: str) -> Ticket | None:
     """Win a queued run. Of all the workers that try, and a kill, exactly one does."""
     unclaimed = _waiting().filter(id=run_id)
-    if (run := unclaimed.select_related("session").first()) is None:
+    # Waiting for a rival's lock could deadlock. If the rival fails, the run is offered again.
+    locked = unclaimed.select_for_update(of=["self"], skip_locked=True)
+    if (run := locked.select_related("session").first()) is None:
         return None
     try:
         ticket = _ticket(run.id, run.session, prepared_as(run.setup_id), run.message, run.input)
@@ -137,7 +139,8 @@ def claim(run_id: str, runner: str) -> Ticket | None:
     except Exception as error:
         close_unattended(unclaimed, _cannot_start(run_id, error))
         return None
-    return ticket if unclaimed.update(runner=runner, status="running") else None
+    unclaimed.update(runner=runner, status="running")
+    return ticket
 
 
 def _cannot_start(run_id: str, error: Exception) -> Stop:

@@ -50,10 +50,16 @@ class Housekeeper:
         runner = self._runner
         await db.call(runner.lease.revoke_the_dead)
         runner.announce(await db.call(recovery.close_orphans))
-        lost = Stop.lost("Its record could not be stored. The server's log has the details.")
-        for run_id in self.abandoned - runner.hosted.keys():
-            own = Run.objects.filter(id=run_id, runner=runner.lease.id)
-            if run_id in self.abandoned and (session_id := await db.call(recovery.close_unattended, own, lost)):
+        await asyncio.gather(*map(self._close_abandoned, self.abandoned))
+
+    async def _close_abandoned(self, run_id: str) -> None:
+        """Through the journal, so that it comes before any new claim of the run."""
+        runner, lost = self._runner, Stop.lost("Its record could not be stored. The server's log has the details.")
+        if runner.holds(run_id):
+            return
+        own = Run.objects.filter(id=run_id, runner=runner.lease.id)
+        with contextlib.suppress(Stop):
+            if session_id := await runner.journal.call(recovery.close_unattended, own, lost):
                 runner.announce([session_id])
             self.abandoned.discard(run_id)
 

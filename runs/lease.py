@@ -16,15 +16,22 @@ from typing import IO
 from django.conf import settings
 from django.db import transaction
 from django.db.backends.utils import CursorWrapper
+from django.db.models import Q
 from django.db.models.functions import Now
+from django.utils.crypto import salted_hmac
 
 from runs.db import ON_POSTGRESQL
+from runs.kernel.errors import Refusal
 from runs.models import Runner
 from runs.models.fields import new_id
 
 
 class LeaseLost(Exception):
     pass
+
+
+def _key_label() -> str:
+    return f"key {salted_hmac('runner', '', algorithm='sha256').hexdigest():.8}"
 
 
 def _lock_file(runner_id: str) -> Path:
@@ -39,6 +46,8 @@ class Lease:
         self._taken = False
         self._renewed_at = self._in_touch_since = time.monotonic()
         self.take()
+        if settings.PLNT.cluster:
+            self._require_the_cluster_s_key()
 
     def take(self) -> None:
         """Unless it has been taken already. Outside a transaction."""
@@ -48,7 +57,7 @@ class Lease:
             _lock_file(self.id).parent.mkdir(exist_ok=True)
             self._lock = _lock_file(self.id).open("w")
             fcntl.flock(self._lock, fcntl.LOCK_EX)
-        name = f"{socket.gethostname():.150}, process {os.getpid()}"
+        name = f"{socket.gethostname():.150}, {_key_label()}, process {os.getpid()}"
         Runner.objects.bulk_create([Runner(id=self.id, name=name, seen_at=Now())], ignore_conflicts=True)
         self._taken = True
 
@@ -93,10 +102,20 @@ class Lease:
                     runner.delete()
         # Nobody can renew while the database is away, so the others get time to come back before they are judged.
         elif self.is_fresh and time.monotonic() - self._in_touch_since > self._seconds / 2:
-            silent = Runner.objects.filter(seen_at__lt=Now() - timedelta(seconds=self._seconds))
+            silent = Runner.objects.filter(self._silence())
             with transaction.atomic():
                 unlocked = silent.select_for_update(skip_locked=True).values_list("id", flat=True)
                 Runner.objects.filter(id__in=list(unlocked)).delete()
+
+    def _silence(self) -> Q:
+        return Q(seen_at__lt=Now() - timedelta(seconds=self._seconds))
+
+    def _require_the_cluster_s_key(self) -> None:
+        """With another, this process could read neither the stored credentials nor anyone's cookie."""
+        if other := Runner.objects.exclude(self._silence()).exclude(name__contains=_key_label()).first():
+            self.release()
+            message = f"This process has another secret key than the cluster's ({other.name})."
+            raise Refusal("host/wrong_secret_key", f"{message} Give all the same PLNT_HOME or PLNT_SECRET_KEY.")
 
     def _note_renewal(self, asked_at: float) -> None:
         if not self.is_fresh:

@@ -38,7 +38,8 @@ _sender = App(connector=DjangoConnector())
 
 async def _offer(run_id: str) -> None:
     local = runner()
-    await asyncio.shield(local.spawn(local.run_start({"run_id": run_id})))
+    local.spawn(local.run_start({"run_id": run_id}))  # Not awaited, so that many claims can share a commit.
+    await asyncio.sleep(0)  # It now counts toward the load.
     await local.until_there_is_room()  # Jobs are taken one at a time, so a full worker leaves the next to others.
 
 

@@ -54,7 +54,7 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
         self.closing = False
         self.broadcast = Broadcast(self.dispatch) if settings.PLNT.cluster else None
         self._queue: dict[Hosted, None] = {}
-        self._admitting = 0
+        self._admitting: list[str] = []
         self._place_freed = asyncio.Event()
         self._tasks: set[asyncio.Task[Any]] = set()
         self._housekeeper = Housekeeper(self)
@@ -93,7 +93,10 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
     @property
     def load(self) -> int:
         """The runs that are here, queued or not, and those on their way in."""
-        return len(self.hosted) + self._admitting
+        return len(self.hosted) + len(self._admitting)
+
+    def holds(self, run_id: str) -> bool:
+        return run_id in self.hosted or run_id in self._admitting
 
     async def until_there_is_room(self) -> None:
         await self.until_load_is_below(settings.PLNT.max_live_runs)
@@ -137,21 +140,20 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
 
     @contextlib.contextmanager
     def _admission(self, run_id: str) -> Iterator[None]:
-        self._admitting += 1
-        if run_id not in self.hosted:
-            self._housekeeper.abandoned.discard(run_id)  # A run whose claim failed is offered again.
+        self._admitting.append(run_id)
         try:
             yield
         except Stop:
-            if run_id not in self.hosted:
+            if db.ON_POSTGRESQL and run_id not in self.hosted:
                 self._housekeeper.abandoned.add(run_id)  # The commit may have gone through, with its answer lost.
             raise
         finally:
-            self._admitting -= 1
+            self._admitting.remove(run_id)
             self._place_freed.set()
 
     def _host(self, ticket: Ticket, program: kernel.Program | None, *, was_queued: bool) -> None:
         spec = ticket.spec
+        self._housekeeper.abandoned.discard(spec.run_id)  # An earlier claim of it may have failed.
         budgets = () if spec.terms.is_drill else ticket.prepared.recipe.budgets
         recorder = JournalRecorder(self.journal, spec.run_id, ticket.session_id, budgets, self._show_draft)
         hosted = self.hosted[spec.run_id] = Hosted(ticket.session_id, kernel.Run(spec, recorder, program), recorder)

@@ -103,6 +103,9 @@ class Journal:
                 self._give_up(batch, _storage_failure(error))
         else:
             self._announce(batch)
+            if not self.lease.is_fresh:  # That commit was slow, and the renewal in it is old already.
+                self.call_unwatched(bool)
+                self._due.set()
 
     async def _write(self, batch: Batch) -> None:
         """However long the database is away."""

@@ -138,11 +138,11 @@ def test_a_run_whose_terms_cannot_be_rebuilt_ends_clearly(start_cluster):
     assert whole_ending(run)["error"]["code"] == "run/terms_unavailable"
 
 
-def test_a_worker_with_another_secret_key_says_so(start_cluster):
-    planter = start_cluster(workers=0)
-    planter.add_worker(PLNT_SECRET_KEY="another")
-    tenant = planter.tenant()
-    assert "secret" in str(whole_ending(tenant.start(tenant.agent()))["error"]).lower()
+@pytest.mark.parametrize("words", [["worker"], ["serve", "--port", "0"]], ids=["worker", "serve"])
+def test_a_process_with_another_secret_key_does_not_join(start_cluster, words):
+    refused = start_cluster(workers=0).command(*words, env={"PLNT_SECRET_KEY": "another"})
+    (line,) = refused.stderr.splitlines()
+    assert "PLNT_SECRET_KEY" in line
 
 
 def test_the_queue_s_limit_holds_across_web_processes(start_cluster):
