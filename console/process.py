@@ -15,7 +15,7 @@ from runs.consumers.runner import RunnerConsumer
 from runs.kernel.providers import close_connections
 from runs.kernel.sandbox import close_sandboxes
 
-STOP_SECONDS = 8
+STOP_SECONDS = 7
 
 
 def tune_process() -> None:

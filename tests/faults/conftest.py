@@ -29,4 +29,4 @@ def start_priced(start_planter):
 @pytest.fixture
 def start_cluster(start_priced, services):
     servers = tuple(service.url for service in services)
-    return lambda **options: start_priced(**{"servers": servers, "PLNT_LEASE_SECONDS": "6"} | options)
+    return lambda **options: start_priced(**{"servers": servers} | options)

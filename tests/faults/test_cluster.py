@@ -37,7 +37,7 @@ def test_any_web_process_starts_watches_and_kills_any_run(start_cluster, model):
 
 
 def test_postgresql_alone_is_one_machine(start_cluster, services, model):
-    planter = start_cluster(servers=(services[0].url, ""))
+    planter = start_cluster(servers=(services[0].url, ""), PLNT_LEASE_SECONDS="8")
     tenant = planter.tenant()
     assert tenant.start(tenant.agent(), model.script(look(), answer())).ended()["outcome"] == "ok"
     run, _ = start_waiting(tenant)
@@ -65,7 +65,7 @@ def test_a_dead_worker_s_run_is_closed_and_charged(start_cluster):
 
 
 def test_a_paused_worker_that_wakes_writes_and_sends_nothing_then_takes_new_work(start_cluster, model):
-    planter = start_cluster()
+    planter = start_cluster(PLNT_LEASE_SECONDS="8")
     held = Held(look())
     run, script = start_waiting(planter.tenant(), held)
     planter.host.send_signal(signal.SIGSTOP)
@@ -80,7 +80,7 @@ def test_a_paused_worker_that_wakes_writes_and_sends_nothing_then_takes_new_work
 
 @pytest.mark.parametrize("which", [0, 1], ids=["postgresql", "redis"])
 def test_restarting_a_server_costs_no_run_and_no_event(start_cluster, services, model, which):
-    planter = start_cluster(PLNT_LEASE_SECONDS="15")
+    planter = start_cluster()
     tenant, held = planter.tenant(), Held(look())
     run, script = start_waiting(tenant, held, answer())
     with tenant.api.stream("GET", f"{run.session}/stream", params={"until_idle": 1}) as response:

@@ -75,7 +75,7 @@ def start_and_watch(door, bundle, script):
 
 def test_the_guarantees_hold_through_a_storm_of_faults(start_cluster, services, model):
     chance = random.Random(SEED)
-    planter = start_cluster(workers=3, PLNT_LEASE_SECONDS="")
+    planter = start_cluster(workers=3)
     tenant = planter.tenant()
     sql(planter, "UPDATE runs_tenant SET daily_microusd = 1e12")
     bundle = tenant.agent(limits={"run_duration_ms": 300_000, "workflow_timeout_ms": 300_000})
