@@ -33,7 +33,9 @@ def _guarded(function: Callable[..., T], args: tuple[Any, ...]) -> T:
     if ON_POSTGRESQL and _was_hung_up_on():
         connection.close()
     try:
-        return function(*args)
+        # Django lets the driver's own error through when it closes a server-side cursor.
+        with connection.wrap_database_errors if ON_POSTGRESQL else contextlib.nullcontext():
+            return function(*args)
     except UNAVAILABLE:
         connection.close()  # It may be broken. The next call opens another.
         raise

@@ -35,6 +35,9 @@ class StreamConsumer(AsyncConsumer):  # type: ignore[misc]
         try:
             with contextlib.suppress(asyncio.CancelledError):
                 await pump
+        except Exception:
+            await self.send({"type": "http.response.body"})  # Daphne would leave the client waiting for ever.
+            raise
         finally:
             disconnect.cancel()
             self._timer.cancel()

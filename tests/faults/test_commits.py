@@ -1,4 +1,4 @@
-"""A commit on PostgreSQL whose connection breaks takes effect exactly once."""
+"""Connections to PostgreSQL that break at the worst moment."""
 
 import pytest
 
@@ -30,6 +30,29 @@ async def main():
 asyncio.run(main())
 print(AuditEntry.objects.filter(action="test.note").count())
 """
+BREAK_ONE_READ = """
+import asyncio
+from django.db import connection
+from runs import db
+from runs.models import Bundle
+
+def read_and_break(broken=[]):
+    names = Bundle.objects.values_list("name").iterator(chunk_size=1)
+    next(names)
+    if not broken:
+        broken.append(True)
+        with connection.get_new_connection(connection.get_connection_params()) as other:
+            other.execute("SELECT pg_terminate_backend(%s, 5000)", [connection.connection.info.backend_pid])
+    names.close()
+    return "answered"
+
+print(asyncio.run(db.read_patiently(read_and_break)))
+"""
+
+
+def test_a_read_is_repeated_if_its_connection_breaks_as_its_cursor_closes(tmp_path, services):
+    installation = Installation(tmp_path, tuple(service.url for service in services), migrated=True)
+    assert installation.python(BREAK_ONE_READ) == "answered"
 
 
 @pytest.mark.parametrize("goes_through", [True, False])
