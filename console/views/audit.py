@@ -13,6 +13,8 @@ KINDS = {
     "key": "Keys",
     "tenant": "Tenants",
     "workspace": "Workspaces",
+    "user": "Users",
+    "data": "Pruning and restores",
 }
 
 

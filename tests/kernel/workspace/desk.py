@@ -8,12 +8,12 @@ from dataclasses import replace
 import pytest
 
 from runs.kernel.errors import CallFailed, UnusableCall
-from runs.kernel.tools import BUILT_IN
+from runs.kernel.tools import BUILT_IN, sandbox_problem
 from runs.kernel.tools.base import Context, Output
 from runs.kernel.workspace import WorkspaceSource, open_workspace
 
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="needs the program git")
-needs_sandbox = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs the program bwrap")
+needs_sandbox = pytest.mark.skipif(bool(sandbox_problem()), reason="needs the program bwrap, in working order")
 PRIVATE_KEY = "-----BEGIN RSA PRIVATE KEY-----\n" + "s3cret" * 10 + "\n-----END RSA PRIVATE KEY-----\n"
 
 
