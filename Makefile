@@ -9,6 +9,7 @@ setup: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Planter needs Python 3.11. Name it: make PYTHON=/path/to/python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r requirements-dev.txt
+	@$(BIN)/python -m compileall -q console playground runs
 	@touch $@
 
 # Options go in ARGS: make run ARGS="--port 9000"

@@ -123,6 +123,7 @@ def _seconds(name: str, default: float) -> float:
 def _url(name: str, *schemes: str) -> str:
     try:
         parts = urlsplit(_text(name))
+        (parts.hostname or "").encode("idna")  # As the resolver will.
         fits = parts.scheme in schemes and parts.port != 0 and (parts.hostname or not parts.scheme.startswith("http"))
     except ValueError:
         fits = False

@@ -14,7 +14,7 @@ from django.db import connection
 from runs import library
 from runs.kernel.errors import Refusal
 
-_SETUP_LOCK = 0x504C4E54
+SETUP_LOCK = 0x504C4E54
 
 
 def prepare_database() -> None:
@@ -62,7 +62,7 @@ def _one_at_a_time() -> Iterator[None]:
         return
     with connection.cursor() as cursor:
         cursor.execute("SET lock_timeout = 0; SET idle_in_transaction_session_timeout = 0")
-        cursor.execute("SELECT pg_advisory_lock(%s)", [_SETUP_LOCK])
+        cursor.execute("SELECT pg_advisory_lock(%s)", [SETUP_LOCK])
     try:
         yield
     finally:

@@ -120,7 +120,7 @@ class Menu:
         return (self.choice.model or "").startswith(f"{DRILL}:")
 
     def prepared(self) -> Prepared:
-        return self._snapshot.get(prepare, self.choice, True)
+        return self._snapshot.get(prepare, self.choice)
 
     def new_run(self, text: str, address: str) -> NewRun:
         quota = (

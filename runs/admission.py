@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 
 from django.conf import settings
 from django.db import connection, transaction
-from django.db.models import Subquery
 
 from runs import db
-from runs.access import Caller
+from runs.access import Caller, not_found
 from runs.journal import tables
 from runs.kernel.errors import Refusal, Stop
 from runs.kernel.messages import Message
@@ -62,19 +61,23 @@ class NewRun:
         if runner is None and _waiting().count() >= max(1, settings.PLNT.max_queued_runs):
             raise overloaded()
         # A savepoint only if something can refuse after the first row is in.
-        with transaction.atomic() if self.quota or then else nullcontext():
+        with transaction.atomic() if self.quota or then or not self.in_new_session else nullcontext():
             self._insert_run(prepared, runner, status)
-            if self.in_new_session:
-                insert_session(self.session_id, self.caller, self.choice)
+            session = self._open_session() if self.in_new_session else self._join_session()
             for step in filter(None, (self.quota, then)):
                 step()
-        if self.in_new_session:
-            return _ticket(self.id, Session(id=self.session_id), prepared, self.text, self.input)
-        # Only now that this is the session's live run can nothing else move the session on.
-        Run.objects.filter(id=self.id).update(
-            after_seq=Subquery(Session.objects.filter(id=self.session_id).values("last_seq"))
-        )
-        return _ticket(self.id, Session.objects.get(id=self.session_id), prepared, self.text, self.input)
+        return _ticket(self.id, session, prepared, self.text, self.input)
+
+    def _open_session(self) -> Session:
+        insert_session(self.session_id, self.caller, self.choice)
+        return Session(id=self.session_id)
+
+    def _join_session(self) -> Session:
+        """Only once this is its live run can nothing else move the session on. The lock keeps `prune` away."""
+        if (session := Session.objects.select_for_update().filter(id=self.session_id).first()) is None:
+            raise not_found("session")
+        Run.objects.filter(id=self.id).update(after_seq=session.last_seq)
+        return session
 
     def _insert_run(self, prepared: Prepared, runner: str | None, status: str) -> None:
         terms = prepared.terms

@@ -96,10 +96,10 @@ class Prepared:
     terms: Terms
 
 
-def prepare(choice: Choice, needs_model: bool = True) -> Prepared:
+def prepare(choice: Choice) -> Prepared:
     """Raises `Refusal` if no run could start now."""
     recipe = recipe_for(choice)
-    terms = recipe.terms(needs_model=needs_model)
+    terms = recipe.terms(needs_model=not choice.repl)
     stored = {
         "version_id": recipe.root.version,
         "identity": terms.identity,

@@ -53,6 +53,7 @@ def close_unattended(runs: RunQuerySet, stop: Stop, *, wait: bool = True) -> str
     with connection.cursor() as cursor:
         tables.insert_events(cursor, ((run.session_id, event) for event in last_events))
         tables.close_run(cursor, run.id, run.session_id, last_events[-1].seq, ending)
+    transaction.on_commit(lambda: logger.info("Run ended", extra={"run_id": run.id, "outcome": ending.outcome}))
     return run.session_id
 
 

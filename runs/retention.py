@@ -18,8 +18,7 @@ from django.utils import timezone
 
 from runs import allowances, totals
 from runs.access import VISITOR_PREFIX
-from runs.kernel.workspace import has_copy, prune_copies
-from runs.kernel.workspace.prune import prune_clones
+from runs.kernel.workspace import has_copy, prune_clones, prune_copies
 from runs.models import Allowance, Event, Receipt, Run, Session, Setup, Workspace
 from runs.models.fields import id_floor
 

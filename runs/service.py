@@ -43,7 +43,7 @@ async def start_run(
     """Raises `Refusal`, and then no run exists. With `here` or a `program`, this process hosts it even in a cluster."""
     snapshot = snapshot or await db.call(Snapshot.current)
     try:
-        prepared = await _prepare(new, snapshot, needs_model=program is None)
+        prepared = await _prepare(new, snapshot)
         # In a task of its own: once the run is stored it must be hosted, even if this caller has gone.
         await asyncio.shield(runner().spawn(_hand_over(new, prepared, program, here)))
     except Stop as unstored:
@@ -57,10 +57,10 @@ async def start_run(
     return Started(new.session_id, new.id)
 
 
-async def _prepare(new: NewRun, snapshot: Snapshot, *, needs_model: bool) -> Prepared:
+async def _prepare(new: NewRun, snapshot: Snapshot) -> Prepared:
     if pause := await snapshot.aget(_pause_for, new.choice.tenant):
         raise Refusal("host/paused", pause, 503)
-    prepared = await snapshot.aget(prepare, new.choice, needs_model)
+    prepared = await snapshot.aget(prepare, new.choice)
     scrub = prepared.terms.keyring.scrub
     if new.input is not None:
         new.input = _scrubbed(new.input, prepared)
@@ -73,8 +73,8 @@ async def _prepare(new: NewRun, snapshot: Snapshot, *, needs_model: bool) -> Pre
 
 def _scrubbed(input: Json, prepared: Prepared) -> Json:
     try:
-        scrubbed: Json = from_json(prepared.terms.keyring.scrub(encode(input).decode()))
-    except ValueError as error:
+        scrubbed: Json = from_json(prepared.terms.keyring.scrub_json(encode(input).decode()))
+    except (ValueError, RecursionError) as error:
         raise Refusal("request/invalid", f"input: {error}") from None
     return scrubbed
 

@@ -13,7 +13,7 @@ from django.conf import settings
 from django.db import connection
 
 from console.backup.archive import invalid
-from console.storage import _SETUP_LOCK
+from console.storage import SETUP_LOCK
 from runs.kernel.errors import Refusal
 
 Move = Callable[[Path, Path], None]  # A rename that is undone if the restore fails.
@@ -85,7 +85,7 @@ class Postgres:
             )
             if cursor.fetchone():
                 raise _in_use()
-            cursor.execute("SELECT pg_advisory_lock(%s)", [_SETUP_LOCK])  # A process that starts now waits for it.
+            cursor.execute("SELECT pg_advisory_lock(%s)", [SETUP_LOCK])  # A process that starts now waits for it.
         with closing(connection):
             yield
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -64,7 +65,7 @@ class Filters(forms.Form):
         self.is_valid()
         given = {name: value for name, value in self.cleaned_data.items() if value}
         conditions: dict[str, Callable[[Any], Q]] = {
-            "q": lambda text: Q(message__icontains=text) | Q(owner_name__icontains=text) | Q(id__endswith=text.lower()),
+            "q": _mentioning,
             "tenant": lambda name: Q(tenant=name),
             "bundle": lambda name: Q(bundle=name),
             "outcome": lambda name: Q(ended_at=None) if name == "live" else Q(outcome=name),
@@ -78,6 +79,11 @@ class Filters(forms.Form):
 
 def _floor(moment: datetime) -> str:
     return id_floor(min(max(moment, datetime(1970, 1, 1, tzinfo=UTC)), datetime(2100, 1, 1, tzinfo=UTC)))
+
+
+def _mentioning(text: str) -> Q:
+    mentions = Q(message__icontains=text) | Q(owner_name__icontains=text)
+    return mentions | Q(id__endswith=text.lower()) if re.fullmatch("[0-9a-fA-F]{8,32}", text) else mentions
 
 
 def _caused_by(cause: str) -> Q:

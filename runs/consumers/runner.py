@@ -174,7 +174,7 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
             if was_queued:
                 hosted.recorder.leave_queue()
             ending = await hosted.run.execute()
-            hosted.error = (ending.error and ending.error["message"]) or None
+            hosted.error = ending.error["message"] if ending.error else None
             with contextlib.suppress(Stop):  # The journal keeps the ending, and tries again.
                 await hosted.recorder.end(ending)
             logger.info("Run ended", extra={"run_id": run_id, "outcome": ending.outcome})

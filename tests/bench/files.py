@@ -1,6 +1,9 @@
 """Workspaces of 5,000 and 50,000 files, through the API."""
 
+import os
+import statistics
 import time
+from functools import partial
 
 from tests.bench.stage import median_ms, orders
 from tests.support.planter import streamed
@@ -42,14 +45,15 @@ def measure(stage):
         took, slowest = time.perf_counter() - started, max(others, default=0)
         return f"{took:.2f} s; the slowest other run meanwhile took {slowest:.0f} ms"
 
-    yield "A read-only run of one step, on a demo", f"{median_ms(lambda: short_run('demo:shop'), 21):.1f} ms"
     for files in 5000, 50_000:
         fill(folder := stage.folder / (name := f"files{files}"), files)
         planter.admin.post(f"{tenant.path}/workspaces", json={"name": name, "path": str(folder)}).raise_for_status()
+        os.sync()
         time.sleep(3)  # A listing is remembered only once its folders have stopped changing.
-        yield (
-            f"A read-only run of one step, {files:,} files",
-            f"{median_ms(lambda name=name: short_run(name), 21):.1f} ms",
-        )
+        turns = [[median_ms(partial(short_run, each), 1) for each in (name, "demo:shop")] for _ in range(41)]
+        large, demo = map(statistics.median, zip(*turns, strict=True))
+        yield f"A read-only run of one step, {files:,} files", f"{large:.1f} ms; on a demo, {demo:.1f} ms"
+        alone = median_ms(partial(tenant.post_run, searcher, workspace=name, stream=True), 3)
+        yield f"A search that matches none, {files:,} files, alone", f"{alone / 1000:.2f} s"
         yield f"A search that matches none, {files:,} files", with_bystanders(searcher, name)
         yield f"A private copy, {files:,} files", with_bystanders(writer, name)

@@ -159,7 +159,7 @@ def test_a_revoked_key_stops_working_at_once(admin, tenant):
 
 
 def test_a_budget_is_typed_in_dollars(admin, tenant):
-    assert "such as $0.05" in text_of(admin.submit(f"/tenants/{tenant.id}/", action="budgets", daily_microusd="1,5"))
+    assert "such as $5 or 0.25" in text_of(admin.submit(f"/tenants/{tenant.id}/", action="budgets", daily_microusd="1,5"))
     admin.submit(f"/tenants/{tenant.id}/", action="budgets", daily_microusd="5", monthly_microusd="$1,000.50")
     stored = next(each for each in tenant.planter.admin.get("/tenants").json()["tenants"] if each["id"] == tenant.id)
     assert (stored["daily_microusd"], stored["monthly_microusd"]) == (5_000_000, 1_000_500_000)

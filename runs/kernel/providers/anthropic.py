@@ -1,6 +1,7 @@
 """Anthropic's Messages API."""
 
 import re
+from collections.abc import Sequence
 from io import StringIO
 
 from runs.kernel.messages import Message, Request
@@ -20,24 +21,26 @@ def _headers(key: str | None) -> dict[str, str]:
 
 
 def _body(target: Target, request: Request) -> Json:
-    system, messages = [], list[Json]()
-    for message in in_turns(request.messages):
-        role = "assistant" if message.role == "assistant" else "user"
-        if message.role == "system":
-            system.append(message.text)
-        elif messages and messages[-1]["role"] == role:
-            messages[-1]["content"] += _blocks(target, message)
-        else:
-            messages.append({"role": role, "content": _blocks(target, message)})
     body = target.extras | {"model": target.model.name, "max_tokens": request.max_tokens, "stream": True}
-    if system:
+    if system := [each.text for each in request.messages if each.role == "system" and each.text.strip()]:
         body["system"] = "\n\n".join(system)
     tools, forcing = offer(target, request)
     if tools:
         body["tools"] = [{"name": t.name, "description": t.description, "input_schema": t.parameters} for t in tools]
     if forcing:
         body["tool_choice"] = {"type": "tool", "name": request.force} if forcing is Forcing.NAMED else {"type": "any"}
-    return body | {"messages": messages}
+    return body
+
+
+def _messages(target: Target, conversation: Sequence[Message]) -> list[Json]:
+    messages: list[Json] = []
+    for message in in_turns([each for each in conversation if each.role != "system"]):
+        role = "assistant" if message.role == "assistant" else "user"
+        if messages and messages[-1]["role"] == role:
+            messages[-1]["content"] += _blocks(target, message)
+        else:
+            messages.append({"role": role, "content": _blocks(target, message)})
+    return messages
 
 
 def _blocks(target: Target, message: Message) -> list[Json]:
@@ -124,4 +127,4 @@ class _Reader(Reader):
         return {"thinking": blocks} if blocks else {}
 
 
-DIALECT = Dialect("/v1/messages", "/v1/models", _headers, _body, _Reader)
+DIALECT = Dialect("/v1/messages", "/v1/models", _headers, _body, _messages, _Reader)

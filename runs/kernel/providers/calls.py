@@ -1,6 +1,5 @@
 """Tool calls, put together from the pieces that a stream brings."""
 
-import re
 import secrets
 from dataclasses import dataclass, field
 from io import StringIO
@@ -9,7 +8,6 @@ from pydantic_core import from_json
 
 from runs.kernel.text import Json, byte_size, clean, encode
 
-_ID = re.compile(rb'"id":("(?:[^"\\]|\\.)*")')
 _CALL_BYTES = 256  # What a call holds besides its text, so that endless empty calls meet the memory limit too.
 
 
@@ -80,7 +78,7 @@ class Calls:
 
     def finish(self, request: bytes, *, cut: bool) -> list[tuple[PartialCall, str]]:
         """Each call and its arguments, with an id that neither the request nor another call has."""
-        finished, taken = [], {b'""', *(_ID.findall(request) if self._calls else ())}
+        finished, taken = [], {""}
         for call in self._calls:
             arguments = clean(call.arguments.getvalue())
             if not (call.name or arguments):
@@ -89,8 +87,8 @@ class Calls:
                 # Blank means no arguments, unless the cap came first: then they must not parse.
                 arguments = "{" if cut and call is self._calls[-1] else "{}"
             call.id, call.name = clean(call.id), clean(call.name) or "unnamed"
-            if encode(call.id) in taken:
+            if call.id in taken or b'"id":' + encode(call.id) in request:
                 call.id = secrets.token_hex(5)[:9]  # Mistral's templates insist on nine letters and digits.
-            taken.add(encode(call.id))
+            taken.add(call.id)
             finished.append((call, arguments))
         return finished

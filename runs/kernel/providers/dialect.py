@@ -17,7 +17,8 @@ class Dialect:
     chat_path: str
     models_path: str
     headers: Callable[[str | None], dict[str, str]]
-    body: Callable[[Target, Request], Json]
+    body: Callable[[Target, Request], Json]  # All but its messages.
+    messages: Callable[[Target, Sequence[Message]], list[Json]]
     reader: Callable[[Target], Reader]
 
 

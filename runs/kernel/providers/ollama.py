@@ -1,5 +1,6 @@
 """Ollama's native API. Its OpenAI-compatible one cannot set the context size, and cuts long prompts in silence."""
 
+from collections.abc import Sequence
 from io import StringIO
 
 from runs.kernel.messages import Message, Request
@@ -16,13 +17,16 @@ def _body(target: Target, request: Request) -> Json:
     options = target.extras | {"num_predict": request.max_tokens, "num_ctx": target.model.context_tokens}
     body = {key: options.pop(key) for key in _NOT_OPTIONS if key in options} | {
         "model": target.model.name,
-        "messages": [_message(target, message) for message in in_turns(request.messages)],
         "stream": True,
         "truncate": False,
         "shift": False,
         "options": options,
     }
     return body | {"tools": as_functions(request.tools)} if request.tools else body
+
+
+def _messages(target: Target, messages: Sequence[Message]) -> list[Json]:
+    return [_message(target, message) for message in in_turns(messages)]
 
 
 def _message(target: Target, message: Message) -> Json:
@@ -67,4 +71,4 @@ class _Reader(Reader):
         return {"thinking": thinking} if thinking else {}
 
 
-DIALECT = Dialect("/api/chat", "/api/tags", bearer, _body, _Reader)
+DIALECT = Dialect("/api/chat", "/api/tags", bearer, _body, _messages, _Reader)

@@ -1,5 +1,6 @@
 """OpenAI's chat completions, as its many imitators speak it."""
 
+from collections.abc import Sequence
 from io import StringIO
 from typing import Any
 
@@ -19,7 +20,6 @@ def _body(target: Target, request: Request) -> Json:
     manner = target.manner
     body = target.extras | {
         "model": target.model.name,
-        "messages": [_message(target, message) for message in in_turns(request.messages)],
         "stream": True,
         manner.cap_field: request.max_tokens,
     }
@@ -36,6 +36,10 @@ def _body(target: Target, request: Request) -> Json:
     if manner.reasoning_off:
         body["reasoning_effort"] = "none"
     return body
+
+
+def _messages(target: Target, messages: Sequence[Message]) -> list[Json]:
+    return [_message(target, message) for message in in_turns(messages)]
 
 
 def _message(target: Target, message: Message) -> Json:
@@ -142,4 +146,4 @@ def _text_of_parts(parts: list[Json]) -> str:
     return "".join(part["text"] for part in parts if part.get("type") == "text")
 
 
-DIALECT = Dialect("/chat/completions", "/models", bearer, _body, _Reader)
+DIALECT = Dialect("/chat/completions", "/models", bearer, _body, _messages, _Reader)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from runs.kernel.host import Credential, Model
@@ -14,6 +15,7 @@ from runs.kernel.providers.framing import parse
 from runs.kernel.providers.pools import current_pool
 from runs.kernel.providers.reader import WRONG_SHAPE, Reader
 from runs.kernel.providers.target import Target
+from runs.kernel.providers.transcript import Transcripts
 from runs.kernel.text import encode
 
 ERROR_BYTES = 64 * 1024
@@ -30,10 +32,12 @@ class RemoteProvider:
         self.target = Target(model, key, credential)
         self.dialect = _DIALECTS[self.target.preset.protocol]
         self._url = self.target.url(self.dialect.chat_path)
+        self._transcripts = Transcripts(partial(self.dialect.messages, self.target))
         self._headers = _HEADERS | self.dialect.headers(key)
 
     def encode(self, request: Request) -> bytes:
-        return encode(self.dialect.body(self.target, request))
+        others = encode(self.dialect.body(self.target, request))
+        return b'%b,"messages":[%b]}' % (others[:-1], self._transcripts.encode(request.messages))
 
     async def send(self, body: bytes, listener: Listener) -> Reply:
         headers, reader = self._next_headers(), self.dialect.reader(self.target)

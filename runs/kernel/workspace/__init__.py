@@ -4,7 +4,7 @@ from runs.kernel.workspace.browsing import Item, browse, preview
 from runs.kernel.workspace.clones import fetch_clone, public_url
 from runs.kernel.workspace.copies import has_copy
 from runs.kernel.workspace.patch import session_patch
-from runs.kernel.workspace.prune import prune_copies
+from runs.kernel.workspace.prune import prune_clones, prune_copies
 from runs.kernel.workspace.session import Workspace, open_workspace
 from runs.kernel.workspace.source import WorkspaceSource, check_folder
 
@@ -18,6 +18,7 @@ __all__ = [
     "has_copy",
     "open_workspace",
     "preview",
+    "prune_clones",
     "prune_copies",
     "public_url",
     "session_patch",

@@ -1,8 +1,11 @@
 import json
+import random
 
 import pytest
 
-from runs.kernel.messages import Message, ToolCall
+from runs.kernel.host import Model
+from runs.kernel.messages import Message, Request, ToolCall
+from runs.kernel.providers import connect
 from tests.support.model_server import failure
 from tests.support.rig import KEY
 
@@ -97,3 +100,21 @@ async def test_forcing_steps_down_and_is_remembered_for_the_model(client_for, na
 async def test_a_refused_field_is_changed(openai, complaint, field, value):
     error = await openai.fail(failure(400, {"error": complaint}))
     assert (error.adjusted, error.never_ran, openai.body().get(field)) == (True, True, value)
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic", "ollama"])
+def test_a_growing_conversation_is_encoded_as_if_afresh_at_each_step(provider):
+    chance, settings = random.Random(provider), Model(source="llm", model=f"{provider}:any")
+    remembering, messages = connect(settings, None), [Message("system", "Rules."), Message("user", "Go.")]
+    for number in range(200):
+        role, text = chance.choice(["user", "assistant", "calls", "calls"]), chance.choice(["", " ", "Words."])
+        if role == "calls":
+            messages.append(Message("assistant", text, (ToolCall(f"c{number}", "search", "{}"),)))
+            messages.append(Message("tool", text, call_id=f"c{number}", tool="search"))
+        else:
+            messages.append(Message(role, text))
+        if number % 50 == 49:
+            messages[1] = Message("user", f"An earlier message, changed at step {number}.")
+        request = Request(list(messages), 10)
+        spoken = remembering.dialect.messages(remembering.target, messages)
+        assert json.loads(remembering.encode(request))["messages"] == spoken
