@@ -9,6 +9,7 @@ setup: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Planter needs Python 3.11. Name it: make PYTHON=/path/to/python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r requirements-dev.txt
+	@printf '#!/bin/sh\nexec "$(CURDIR)/$(BIN)/python" "$(CURDIR)/manage.py" "$$@"\n' > $(BIN)/planter && chmod +x $(BIN)/planter
 	@$(BIN)/python -m compileall -q console playground runs
 	@touch $@
 

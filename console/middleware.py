@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from django.conf import settings
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse
 from django.utils.cache import add_never_cache_headers
@@ -10,6 +11,7 @@ from console.views.errors import problem
 from runs import db
 from runs.kernel.errors import Refusal
 
+_MOST_BYTES = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -23,6 +25,9 @@ class PageMiddleware:
     def __call__(self, request: HttpRequest) -> HttpResponse:
         if "%00" in request.get_full_path():  # No name has one, and PostgreSQL would fail on the query.
             response = problem(request, 400, "The address holds a NUL character.")
+        elif (length := request.META.get("CONTENT_LENGTH", "")).isdecimal() and int(length) > _MOST_BYTES:
+            # Django would let an upload through, less whatever files the server cut off.
+            response = problem(request, 413, "The request is larger than 8 MB.")
         else:
             response = self._get_response(request)
         response.setdefault("Content-Security-Policy", POLICY)

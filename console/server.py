@@ -13,8 +13,10 @@ from django.conf import settings
 from twisted.internet.defer import Deferred
 
 from console.process import STOP_SECONDS, exit_within, start_runner, stop_runner
+from runs.kernel.providers.pools import current_pool
 from runs.kernel.text import Json
 
+WARM_UP_AFTER_SECONDS = 0.25
 STALL_SECONDS = 60
 
 
@@ -61,10 +63,11 @@ class PlanterServer(Server):  # type: ignore[misc]
         self._valves: WeakKeyDictionary[Any, Valve] = WeakKeyDictionary()
 
     def _start(self) -> None:
-        asyncio.get_event_loop().run_until_complete(start_runner())
+        runner = asyncio.get_event_loop().run_until_complete(start_runner())
         self._port = reactor.adoptStreamPort(self._listener.fileno(), self._listener.family, Factory(self))
         self._listener.close()
         self._on_ready()
+        reactor.callLater(WARM_UP_AFTER_SECONDS, lambda: runner.spawn(current_pool()))  # Or the first run loads it.
 
     def kill_all_applications(self) -> Any:
         """Daphne's step before shutdown. Runs end first, so that whoever is watching is told."""

@@ -11,7 +11,7 @@ import pytest
 from runs.kernel.host import parse_host
 from runs.kernel.manifest import parse_manifest
 from runs.kernel.providers.drills import DRILLS
-from runs.timeline.wording import _WORDS
+from runs.timeline.wording import WORDS_BY_KIND
 from tests.support.planter import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -49,7 +49,9 @@ def test_the_page_s_commands_work(planter, page, prints):
 
 def test_every_event_kind_and_drill_is_documented():
     manual = "".join(page.read_text() for page in PAGES)
-    assert [name for name in (*_WORDS, *(f"drill:{drill}" for drill in DRILLS)) if f"`{name}`" not in manual] == []
+    assert [
+        name for name in (*WORDS_BY_KIND, *(f"drill:{drill}" for drill in DRILLS)) if f"`{name}`" not in manual
+    ] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

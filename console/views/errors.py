@@ -2,7 +2,7 @@
 
 from http import HTTPStatus
 
-from django.core.exceptions import DisallowedHost, RequestDataTooBig
+from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 
@@ -18,8 +18,6 @@ def problem(request: HttpRequest, status: int, message: str) -> HttpResponse:
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
     if isinstance(exception, DisallowedHost):
         return problem(request, 400, "Planter does not answer to this host name. Set PLNT_URL, or PLNT_ALLOWED_HOSTS.")
-    if isinstance(exception, RequestDataTooBig):
-        return problem(request, 413, "The request is larger than 8 MB.")
     return problem(request, 400, "The request could not be read.")
 
 

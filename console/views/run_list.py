@@ -28,7 +28,7 @@ from runs.models import Bundle, Controls, Event, Receipt, Run, Setup, Tenant
 from runs.models.fields import id_floor
 from runs.models.run import RunQuerySet
 from runs.timeline.figures import money, plural
-from runs.timeline.summary import Meter
+from runs.timeline.meters import Meter
 from runs.timeline.wording import GUARDRAILS, OUTCOMES, describe
 
 PAGE, MOST_LIVE = 50, 100

@@ -20,7 +20,7 @@ from runs.kernel.errors import Refusal
 from runs.kernel.text import Json
 from runs.models import Tenant, Workspace
 from runs.timeline.figures import money
-from runs.timeline.summary import Meter
+from runs.timeline.meters import Meter
 
 
 class BudgetForm(forms.Form):

@@ -27,7 +27,8 @@ class StreamConsumer(AsyncConsumer):  # type: ignore[misc]
         self, scope: Json, receive: Callable[[], Awaitable[Json]], send: Callable[[Json], Awaitable[None]]
     ) -> None:
         self.base_send = send
-        await self.send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
+        headers = [*_HEADERS, (b"planter-session-id", self._watcher.session_id.encode())]
+        await self.send({"type": "http.response.start", "status": 200, "headers": headers})
         pump = asyncio.create_task(self._pump())
         disconnect = asyncio.ensure_future(receive())
         disconnect.add_done_callback(lambda _: pump.cancel())

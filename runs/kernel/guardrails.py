@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from runs.kernel.errors import Stop
 from runs.kernel.gate.core import Gate
+from runs.kernel.gate.tool_call import given
 from runs.kernel.manifest import Manifest
 from runs.kernel.text import Json
 
@@ -96,8 +97,7 @@ class LoopDetector:
                 repeats.count, repeats.workspace = 0, fingerprint
         repeats.count += 1
         if repeats.count >= 3:
-            given = json.dumps({name: value for name, value in args.items() if value is not None})
-            message = f"The agent called {tool} a third time with the same arguments: {given:.200}"
+            message = f"The agent called {tool} a third time with the same arguments: {json.dumps(given(args)):.200}"
             hint = f"If repeating {tool} is part of the work, list it in runtime.may_repeat."
             raise Stop("killed", "guardrail/loop", message, None if repeats.may_repeat else hint, reason="loop")
         return repeats

@@ -13,6 +13,7 @@ from runs.kernel.text import Json, clean, encode
 from runs.kernel.tools import BUILT_IN
 
 MAX_AGENTS = 4
+INVENTED_ROLE = "invented-role"
 
 
 class Step(Section):
@@ -103,5 +104,5 @@ def _invent(role: str, terms: Terms) -> AgentSpec:
         "budget": {"tokens": options.role_tokens, "wall_seconds": options.role_wall_seconds},
     }
     prompt = f"Your role: {role}\n\nDo the task that you are given, using your tools, and answer briefly."
-    bundle = load_bundle({"ptc.json": encode(manifest).decode(), PROMPT_FILE: prompt}, "invented-role")
+    bundle = load_bundle({"ptc.json": encode(manifest).decode(), PROMPT_FILE: prompt}, INVENTED_ROLE)
     return AgentSpec(bundle, bundle.prompt, terms.agent.model)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from runs.kernel.events import Event
+from runs.kernel.plan import INVENTED_ROLE
 from runs.kernel.text import Json
 from runs.timeline.wording import Words, describe
 
@@ -135,7 +136,7 @@ class Timeline:
         self._plan_reason = payload["reason"] if payload["agents"] else None
         for agent in payload["agents"]:
             lane = self._lane(agent["id"])
-            lane.bundle, lane.task = agent.get("bundle") or "invented role", agent["task"]
+            lane.bundle, lane.task = agent.get("bundle") or INVENTED_ROLE, agent["task"]
             lane.depends_on = agent["depends_on"]
 
     def _on_agent_spawned(self, row: Row, payload: Json) -> None:

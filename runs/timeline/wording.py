@@ -35,7 +35,7 @@ class Words(NamedTuple):
 
 
 def describe(kind: str, payload: Json) -> Words:
-    return _WORDS[kind](payload)
+    return WORDS_BY_KIND[kind](payload)
 
 
 def one_line(text: object, most: int = 200) -> str:
@@ -154,7 +154,7 @@ def _run_stopped(payload: Json) -> Words:
     )
 
 
-_WORDS: dict[str, Callable[[Json], Words]] = {
+WORDS_BY_KIND: dict[str, Callable[[Json], Words]] = {
     "run_started": lambda p: Words("Run started" + " with the drill model" * p["drill"], one_line(p["message"])),
     "plan": _plan,
     "agent_spawned": _agent_spawned,

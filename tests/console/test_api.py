@@ -76,6 +76,13 @@ def test_a_stream_gives_drafts_and_then_exactly_the_stored_events(tenant, model)
     assert "".join(event["payload"]["text"] for event in sent if "seq" not in event) in ("Two words.", "")
 
 
+def test_a_streamed_run_can_be_killed_by_the_session_in_its_header(tenant, model):
+    body = {"bundle": tenant.agent(), "text": model.script(hang()).cue, "stream": True}
+    with tenant.api.stream("POST", f"{tenant.path}/runs", json=body) as response:
+        tenant.api.post(f"{tenant.path}/sessions/{response.headers['planter-session-id']}/kill")
+        assert streamed(response.read().decode())[-1]["payload"]["outcome"] == "killed"
+
+
 @pytest.mark.parametrize("after", [0, 4, 9999])
 def test_a_stream_resumes_from_any_point_and_ends_when_idle(tenant, model, after):
     run = tenant.start(tenant.agent(), model.script(look(), answer(delay=0.3)))

@@ -159,7 +159,9 @@ def test_a_revoked_key_stops_working_at_once(admin, tenant):
 
 
 def test_a_budget_is_typed_in_dollars(admin, tenant):
-    assert "such as $5 or 0.25" in text_of(admin.submit(f"/tenants/{tenant.id}/", action="budgets", daily_microusd="1,5"))
+    assert "such as $5 or 0.25" in text_of(
+        admin.submit(f"/tenants/{tenant.id}/", action="budgets", daily_microusd="1,5")
+    )
     admin.submit(f"/tenants/{tenant.id}/", action="budgets", daily_microusd="5", monthly_microusd="$1,000.50")
     stored = next(each for each in tenant.planter.admin.get("/tenants").json()["tenants"] if each["id"] == tenant.id)
     assert (stored["daily_microusd"], stored["monthly_microusd"]) == (5_000_000, 1_000_500_000)
@@ -208,3 +210,10 @@ def test_the_install_form_comes_from_the_schema(admin, tenant):
     admin.submit(path, **values | {"config-ticket": "AB"})
     installed = tenant.api.get(f"{tenant.path}/installs").json()["installs"]
     assert installed == [{"bundle": name, "config": {"tone": "blunt", "depth": 2, "ticket": "AB", "strict": True}}]
+
+
+def test_an_upload_past_the_limit_is_refused_whole(admin):
+    name = unique("large")
+    files = [("files", ("prompt.md", b"A prompt.")), ("files", ("notes.md", b"x" * 9_000_000))]
+    assert admin.submit("/bundles/+upload/", files=files, name=name).status_code == 413
+    assert admin.get(f"/bundles/{name}/").status_code == 404

@@ -10,6 +10,7 @@ from console.management import base
 from console.process import STOP_SECONDS, exit_within, running, tune_process
 from console.storage import prepare_database
 from runs.kernel.errors import Refusal
+from runs.kernel.providers.pools import current_pool
 
 
 class Command(base.Command):
@@ -29,6 +30,7 @@ class Command(base.Command):
         for number in signal.SIGTERM, signal.SIGINT:
             asyncio.get_running_loop().add_signal_handler(number, signals.release)
         async with running("Its worker was shut down while it ran.") as runner:
+            await current_pool()  # Or the first run loads it.
             taking = runner.spawn(take_runs())
             print(f"Worker is ready, as process {os.getpid()}", flush=True)
             await signals.acquire()

@@ -68,14 +68,14 @@ class Gate:
     def breach(
         self, name: str, scope: Meters | None = None, *, fatal: bool = True, message: str | None = None
     ) -> Stop | CallFailed:
-        """Record a breach, and return what to raise. A fatal one of the run's own limits halts the run here."""
+        """Record a breach, and return what to raise. A fatal one halts the run here, unless it is one agent's own."""
         scope = scope or self.meters.tightest(name)
         value = scope.limits[name]
         message = message or f"{name} limit {value} was exceeded; {CATALOG[name].cure}"
         stop = Stop("limit", "run/limit_exceeded", message, limit=name)
         if fatal and self.run.ending:
             return self.run.ending
-        if fatal and scope is self.run.meters:
+        if fatal and (scope is self.run.meters or self.agent_id == self.run.terms.root.bundle.name):
             self.run.halt(stop)
         self.record("limit_exceeded", {"limit": name, "value": value, "message": message, "fatal": fatal})
         return stop if fatal else CallFailed(message, name)

@@ -20,7 +20,7 @@ async def call_tool(gate: Gate, tool: Tool, args: Json, side: Side, inside: int 
     A failure is returned, with the limit behind it, if any, in its detail. Only `Stop` is raised.
     """
     gate.admit(side, tool.name)
-    about = _record_call(gate, tool.name, args, inside)
+    about = _record_call(gate, tool.name, given(args), inside)
     started = time.monotonic()
     try:
         gate.check("capability_argument_bytes", len(encode(args)), fatal=False)
@@ -37,6 +37,11 @@ async def call_tool(gate: Gate, tool: Tool, args: Json, side: Side, inside: int 
         gate.succeeded.add(tool.name)
     _record_result(gate, about | {"latency_ms": round((time.monotonic() - started) * 1000)}, output)
     return output
+
+
+def given(args: Json) -> Json:
+    """As people are shown them: without the optional ones that were left out."""
+    return {name: value for name, value in args.items() if value is not None}
 
 
 def refuse_call(gate: Gate, name: str, args: object, reason: str, inside: int | None = None) -> Output:

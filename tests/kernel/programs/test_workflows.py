@@ -234,3 +234,13 @@ async def test_200_workflows_wait_on_a_model_at_once(rig, model):
     bundle = flow("return await evaluate(await llm(input['text']))", budget={"wall_seconds": 120})
     records = await asyncio.gather(*[rig.start(bundle, script, has_workspace=False) for _ in range(200)])
     assert [record.ending.result for record in records] == [{"ok": True, "value": 42}] * 200
+
+
+async def test_a_workflow_cannot_catch_the_lower_deadline_of_another_model(rig, model):
+    slow = {"source": "llm", "model": "openai-compat:slow", "base_url": model.url}
+    rig.configure(install={"slow": slow | {"ceilings": {"request_timeout_ms": 150}}})
+    model.script(hang())
+    run = await rig.start(
+        flow("try:\n    await llm('Hi', model='slow')\nexcept BaseException:\n    return 1"), input={}
+    )
+    assert (run.ending.outcome, run.of("limit_exceeded")[0]["value"]) == ("limit", 150)
