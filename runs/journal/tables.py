@@ -1,7 +1,7 @@
 """The journal's statements. They are the hottest in Planter, so they skip the ORM's compiler, which costs ten
 times what the database does. Rows go in many to a statement: each statement hands the GIL over and waits for it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import chain
 from operator import attrgetter
@@ -18,7 +18,7 @@ from runs.models import Event, Receipt, Run, Session
 from runs.models.fields import json_text
 from runs.models.money import RECEIPT_FIELDS
 
-ROWS_PER_STATEMENT = 200
+_CHUNK_SIZES = (128, 64, 32, 16, *range(8, 0, -1))
 _receipt_values = attrgetter(*RECEIPT_FIELDS)
 _SETTLED = "basis", "charged_tokens", "charged_microusd", "prompt_tokens", "completion_tokens"
 _REPLACE_RECEIPT = f"(run_id, attempt) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in _SETTLED)}"
@@ -37,13 +37,21 @@ def insert(
 ) -> int:
     """Returns how many rows went in. Doing nothing on a conflict makes a commit safe to repeat."""
     inserted = 0
-    for start in range(0, len(rows), ROWS_PER_STATEMENT):
-        chunk = rows[start : start + ROWS_PER_STATEMENT]
+    for chunk in _chunks(rows):
         values = ",".join([f"({','.join(['%s'] * len(chunk[0]))})"] * len(chunk))
         statement = f"INSERT INTO {table} ({', '.join(columns)}) VALUES {values} ON CONFLICT {conflict}"
         cursor.execute(statement, list(chain.from_iterable(chunk)))
         inserted += cursor.rowcount
     return inserted
+
+
+def _chunks(rows: Sequence[Sequence[Any]]) -> Iterator[Sequence[Sequence[Any]]]:
+    """Of a few sizes only: SQLite compiles a statement for each size, and keeps it with its last values."""
+    start = 0
+    for size in _CHUNK_SIZES:
+        while len(rows) - start >= size:
+            yield rows[start : start + size]
+            start += size
 
 
 def update(cursor: CursorWrapper, table: str, row_id: str, values: Json, condition: str = "") -> bool:

@@ -53,8 +53,7 @@
   }
 
   // Following: a pane stays at its end until the reader scrolls up.
-  function follower(pane, onChange = () => {}) {
-    let following = true;
+  function follower(pane, following, onChange = () => {}) {
     let lastTop = 0;
     function look() {
       const atEnd = pane.scrollHeight - pane.scrollTop - pane.clientHeight < 24;
@@ -68,8 +67,8 @@
       look();
     };
   }
-  const followRows = follower(scroller, (following) => (byId("follow").hidden = following || !isLive()));
-  const followTurns = byId("turns") ? follower(byId("turns")) : () => {};
+  const followRows = follower(scroller, !selectedSeq(), (following) => (byId("follow").hidden = following || !isLive()));
+  const followTurns = byId("turns") ? follower(byId("turns"), true) : () => {};
   byId("follow").addEventListener("click", () => followRows(true));
 
   // The inspector.
@@ -166,7 +165,6 @@
     const row = markSelected();
     if (row?.dataset.result && !inspector.firstElementChild.dataset.settled && row.dataset.seq !== row.dataset.result) inspect(row.dataset.seq);
     if (byId("search").value) searchSoon(1000);
-    followRows();
     followTurns();
     if (wasLive && !isLive()) {
       wasLive = false;
@@ -179,7 +177,11 @@
   placeBars();
   if (byId("search").value) search();
   if (selectedSeq()) markSelected()?.scrollIntoView({ block: "center" });
-  else if (isLive()) followRows();
+  // By size, since rows are laid out late, and the verdict takes room from the pane when it comes.
+  if (isLive()) {
+    const observer = new ResizeObserver(() => followRows());
+    for (const element of [rows, scroller]) observer.observe(element);
+  }
   followTurns();
   setInterval(tick, 100);
 })();

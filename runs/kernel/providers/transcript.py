@@ -6,6 +6,7 @@ from runs.kernel.messages import Message
 from runs.kernel.text import Json, encode
 
 _MOST_CONVERSATIONS = 16  # Of one run's agents at once.
+_LEAST_MESSAGES = 16  # A shorter one is encoded again more cheaply than it is kept.
 
 
 class Transcripts:
@@ -15,6 +16,8 @@ class Transcripts:
 
     def encode(self, messages: Sequence[Message]) -> bytes:
         """The members of a JSON array, without its brackets."""
+        if len(messages) <= _LEAST_MESSAGES:
+            return self._extend(b"", messages)
         messages = list(messages)
         settled, encoded = self._known.pop(id(messages[0]), ([], b""))
         if messages[: len(settled)] != settled:
