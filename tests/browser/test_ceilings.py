@@ -36,7 +36,7 @@ def test_a_lowered_ceiling_is_previewed_stops_the_next_run_and_is_reverted(plant
     field(editor, CALLS).fill("2")
     expect(editor.locator(f"#{CALLS}")).to_contain_text("512, refused")
     press(editor, "Preview changes")
-    expect(editor.locator("#bundles")).to_contain_text("parent would be refused")
+    expect(editor.locator("#bundles")).to_contain_text("repo-analyst would be refused")
     stopped = editor.locator(".fate", has_text="would have been stopped")
     expect(stopped.locator(".hit", has=editor.locator(f"[href*='{earlier.id}']"))).to_contain_text("reached 3")
     assert limits(planter) == {}
@@ -53,7 +53,7 @@ def test_a_lowered_ceiling_is_previewed_stops_the_next_run_and_is_reverted(plant
     expect(editor.locator(".limit:target input")).to_have_value("2")
 
     editor.get_by_role("link", name="Revert").click()
-    expect(editor.locator("#bundles")).to_contain_text("parent would no longer be refused")
+    expect(editor.locator("#bundles")).to_contain_text("repo-analyst would no longer be refused")
     press(editor, "Save")
     expect(field(editor, CALLS)).to_have_value("")
     assert read_three_files().ended()["outcome"] == "ok"

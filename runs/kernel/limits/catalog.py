@@ -28,7 +28,7 @@ class Limit:
 
     def problem_with(self, value: object) -> str | None:
         if type(value) is not int:
-            return f"must be a whole number, not {value!r:.60}"
+            return f"must be a whole number, written in digits alone, not {value!r:.60}"
         if not self.minimum <= value <= self.maximum:
             return f"must be between {self.minimum} and {self.maximum}, not {value}"
         return None

@@ -36,7 +36,7 @@ def test_each_limit_has_a_row_that_marks_what_binds(admin_client, acme, configur
     assert all(f'class="limit" id="{name}"' in response.text for name in CATALOG)
     names = "run_duration_ms", "mission_capability_calls", "llm_cost_microusd"
     assert [rows[name].binding for name in names] == ["host", "default", "off"]
-    assert ("parent", "512, refused", "bad") in rows["mission_capability_calls"].asks
+    assert ("repo-analyst", "1,024, refused", "bad") in rows["mission_capability_calls"].asks
     assert ("code-reviewer", "10 min, cut to 5 s", "warn") in rows["run_duration_ms"].asks
 
 
