@@ -34,7 +34,7 @@ def test_a_lowered_ceiling_is_previewed_stops_the_next_run_and_is_reverted(plant
     earlier = read_three_files()
     assert earlier.ended()["outcome"] == "ok"
     field(editor, CALLS).fill("2")
-    expect(editor.locator(f"#{CALLS}")).to_contain_text("512, refused")
+    expect(editor.locator(f"#{CALLS}")).to_contain_text("1,024, refused")
     press(editor, "Preview changes")
     expect(editor.locator("#bundles")).to_contain_text("repo-analyst would be refused")
     stopped = editor.locator(".fate", has_text="would have been stopped")
