@@ -11,14 +11,14 @@ from runs.access import Caller
 from runs.admission import NewRun
 from runs.kernel.bundle import PARENT
 from runs.kernel.errors import Refusal
-from runs.kernel.host import DRILL, Host, Model, default_alias
+from runs.kernel.host import DRILL_PREFIX, Model, default_alias
 from runs.kernel.providers.drills import DRILLS
 from runs.kernel.terms import Audience
 from runs.models import Tenant
 from runs.prepare import Choice, Place, Prepared, bundles_for, places_for, prepare
 from runs.snapshot import Snapshot
 
-FIRST_BUNDLE, FIRST_WORKSPACE, FIRST_DRILL = "code-reviewer", "demo:shop", f"{DRILL}:skip-once"
+FIRST_BUNDLE, FIRST_WORKSPACE, FIRST_DRILL = "code-reviewer", "demo:shop", f"{DRILL_PREFIX}skip-once"
 NO_WORKSPACE, BUNDLES_OWN_MODEL = "-", "-"
 
 
@@ -69,7 +69,7 @@ class Menu:
 
     @cached_property
     def models(self) -> dict[str, Model]:
-        return Audience(self.tenant, self.is_visitor).models(self._snapshot.get(_host))
+        return Audience(self.tenant, self.is_visitor).models(self._snapshot.get(policy.host_in_force))
 
     @property
     def default_model(self) -> str | None:
@@ -77,7 +77,7 @@ class Menu:
 
     @property
     def drills(self) -> Mapping[str, object]:
-        return {f"{DRILL}:{name}": drill for name, drill in DRILLS.items()}
+        return {f"{DRILL_PREFIX}{name}": drill for name, drill in DRILLS.items()}
 
     @cached_property
     def choice(self) -> Choice:
@@ -91,14 +91,11 @@ class Menu:
             BUNDLES_OWN_MODEL if self.default_model else next(iter(self.models), FIRST_DRILL)
         )
         if drill:
-            model = f"{DRILL}:{self.picked['drill']}"
-            bundle = (
-                PARENT
-                if drill.agents > 1
-                else FIRST_BUNDLE
-                if bundle == PARENT and FIRST_BUNDLE in self.bundles
-                else bundle
-            )
+            model = f"{DRILL_PREFIX}{self.picked['drill']}"
+            if drill.agents > 1:
+                bundle = PARENT
+            elif bundle == PARENT and FIRST_BUNDLE in self.bundles:
+                bundle = FIRST_BUNDLE
         return Choice(
             tenant=self.tenant,
             bundle=bundle,
@@ -117,7 +114,7 @@ class Menu:
 
     @property
     def is_drill(self) -> bool:
-        return (self.choice.model or "").startswith(f"{DRILL}:")
+        return (self.choice.model or "").startswith(DRILL_PREFIX)
 
     def prepared(self) -> Prepared:
         return self._snapshot.get(prepare, self.choice)
@@ -131,7 +128,3 @@ class Menu:
     @cached_property
     def _snapshot(self) -> Snapshot:
         return Snapshot.current()
-
-
-def _host() -> Host:
-    return policy.host_of(policy.revision())

@@ -16,6 +16,7 @@ from runs.access import Caller, not_found
 from runs.admission import NewRun
 from runs.callers import address_of_request, caller_of, named_caller_of
 from runs.kernel.errors import Refusal
+from runs.kernel.host import DRILL_PREFIX
 from runs.kernel.providers.drills import DRILLS
 from runs.kernel.text import Json
 from runs.kernel.workspace import browse, preview
@@ -119,7 +120,7 @@ def _page(
     runs = caller.runs().filter(session=session).select_related("setup")[:MOST_TURNS_SHOWN] if session else []
     if runs:
         latest, *earlier = runs
-        context |= live_context(request, latest) | {"earlier": earlier[::-1], "next_drill": _drill_after(latest.model)}
+        context |= live_context(caller, latest) | {"earlier": earlier[::-1], "next_drill": _drill_after(latest.model)}
     return render(request, "playground/page.html", context | (more or {}), status=status)
 
 
@@ -138,7 +139,7 @@ def _setup_context(menu: Menu, *, lenient: bool = False) -> Json:
 
 def _drill_after(model: str) -> tuple[str, object] | None:
     names = [name for name in DRILLS if name != "behave"]
-    current = model.removeprefix("drill:")
+    current = model.removeprefix(DRILL_PREFIX)
     following = names[names.index(current) + 1 :] if current in names and current != model else []
     return (following[0], DRILLS[following[0]]) if following else None
 

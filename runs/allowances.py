@@ -12,6 +12,7 @@ from django.utils import timezone
 from runs.access import VISITOR_PREFIX
 from runs.kernel import ledger
 from runs.kernel.errors import Stop
+from runs.kernel.host import DRILL_PREFIX
 from runs.models import Allowance, Controls, Receipt, Tenant
 from runs.models.fields import id_floor
 
@@ -69,7 +70,7 @@ class SharedBudget:
             else {"run__tenant": None, "run__owner__startswith": VISITOR_PREFIX}
         )
         receipts = Receipt.objects.filter(run_id__gte=id_floor(span(self.period)[0]), **whose)
-        total = receipts.exclude(model__startswith="drill:").aggregate(total=Sum(f"charged_{self.unit}"))["total"]
+        total = receipts.exclude(model__startswith=DRILL_PREFIX).aggregate(total=Sum(f"charged_{self.unit}"))["total"]
         return int(total or 0)
 
     def refusal(self, needed: int, used: int) -> Stop:

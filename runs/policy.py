@@ -33,6 +33,10 @@ def host_of(policy: HostPolicy) -> Host:
     return parse_host(_map_literals(policy.document, lambda _, sealed: _unseal(sealed)))
 
 
+def host_in_force() -> Host:
+    return host_of(revision())
+
+
 def keyring_of(host: Host) -> Keyring:
     return Keyring(host.credentials, [settings.PLNT.admin_token])
 

@@ -18,6 +18,7 @@ from django.utils import timezone
 
 from runs import allowances, totals
 from runs.access import VISITOR_PREFIX
+from runs.kernel.host import DRILL_PREFIX
 from runs.kernel.workspace import has_copy, prune_clones, prune_copies
 from runs.models import Allowance, Event, Receipt, Run, Session, Setup, Workspace
 from runs.models.fields import id_floor
@@ -85,7 +86,7 @@ def _prune_sessions(cutoff: datetime, pruned: Pruned, dry_run: bool) -> None:
 def _counts_in_a_budget() -> Exists:
     """What `SharedBudget.charged` may yet add up. A tenant that has no budget today may get one tomorrow."""
     month, day = (id_floor(allowances.span(period)[0]) for period in ("month", "day"))
-    paid = Receipt.objects.filter(run=OuterRef("pk")).exclude(model__startswith="drill:")
+    paid = Receipt.objects.filter(run=OuterRef("pk")).exclude(model__startswith=DRILL_PREFIX)
     of_tenant = Q(Exists(paid.filter(charged_microusd__gt=0)), tenant__isnull=False, id__gte=month)
     of_visitor = Q(Exists(paid), owner__startswith=VISITOR_PREFIX, id__gte=day)
     return Exists(Run.objects.filter(of_tenant | of_visitor, session=OuterRef("pk")))

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from django.db.models import Count, F, Q, Sum
 
+from runs.kernel.host import DRILL_PREFIX
 from runs.models import Allowance, Run
 from runs.models.fields import id_floor
 from runs.models.run import RunQuerySet
@@ -53,7 +54,7 @@ def _carried() -> Totals:
 
 
 def _sum(runs: RunQuerySet) -> Totals:
-    real = ~Q(model__startswith="drill:")
+    real = ~Q(model__startswith=DRILL_PREFIX)
     groups = runs.filter(ended_at__isnull=False).values_list("outcome", "cause").order_by()
     totals = Totals()
     for outcome, cause, count, *sums in groups.annotate(

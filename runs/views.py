@@ -12,6 +12,7 @@ from django.urls.converters import StringConverter
 from django.views.decorators.http import require_POST, require_safe
 
 from runs import db, service
+from runs.access import Caller
 from runs.callers import caller_of
 from runs.kernel.text import Json
 from runs.kernel.workspace import session_patch
@@ -29,9 +30,8 @@ class IdConverter(StringConverter):
 register_converter(IdConverter, "id")
 
 
-def live_context(request: HttpRequest, run: Run) -> Json:
+def live_context(caller: Caller, run: Run) -> Json:
     """What `run/timeline.html` and the summary's parts need."""
-    caller = caller_of(request)
     timeline = steps.load_timeline(run)
     if timeline.private > run.private or timeline.ended == run.is_live:
         run = caller.run(run.id)  # It changed while its events were read.
@@ -59,7 +59,7 @@ def run_page(request: HttpRequest, run_id: str) -> HttpResponse:
         "later": others.filter(id__gt=run.id).last(),
         "is_own": run.owner == caller.id,
     }
-    return render(request, "run/page.html", context | live_context(request, run))
+    return render(request, "run/page.html", context | live_context(caller, run))
 
 
 @require_POST

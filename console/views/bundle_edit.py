@@ -94,7 +94,7 @@ def _store_unless_changed(bundle: kernel.Bundle, based_on: str, by: str, *, is_n
 
 def _would_be_refused(bundle: kernel.Bundle) -> Refusal | None:
     try:
-        preview_limits(bundle, policy.host_of(policy.revision()))
+        preview_limits(bundle, policy.host_in_force())
     except Refusal as refusal:
         return refusal
     return None

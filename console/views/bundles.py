@@ -29,7 +29,7 @@ def stored_bundle(name: str) -> Bundle:
 
 @signed_in
 def bundle_list(request: HttpRequest) -> HttpResponse:
-    host, installed_for = policy.host_of(policy.revision()), dict[str, list[str]]()
+    host, installed_for = policy.host_in_force(), dict[str, list[str]]()
     for name, tenant in _installs(request).values_list("bundle", "tenant"):
         installed_for.setdefault(name, []).append(tenant)
     bundles = [
@@ -44,7 +44,7 @@ def bundle_page(request: HttpRequest, name: str) -> HttpResponse:
     row = stored_bundle(name)
     versions = BundleVersion.objects.filter(name=name).order_by("-id")
     shown = get_object_or_404(versions, digest=request.GET["version"]) if "version" in request.GET else row.current
-    context = _under_policy(shown.load(), policy.host_of(policy.revision())) | {
+    context = _under_policy(shown.load(), policy.host_in_force()) | {
         "row": row,
         "shown": shown,
         "changes": _changes(shown, row.current),

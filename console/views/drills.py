@@ -13,7 +13,7 @@ from playground.menu import FIRST_WORKSPACE, Menu
 from runs import service
 from runs.callers import address_of_request, caller_of
 from runs.kernel.bundle import PARENT
-from runs.kernel.host import DRILL
+from runs.kernel.host import DRILL_PREFIX
 from runs.kernel.providers.drills import DRILLS, Drill
 from runs.models import Event, Run
 from runs.timeline.wording import GUARDRAILS, Tone
@@ -37,14 +37,14 @@ def test_guardrails(request: HttpRequest, name: str) -> HttpResponse:
         drills = [key for key, drill in DRILLS.items() if drill.agents == 1 or name == PARENT]
         picks = {"tenant": request.POST.get("tenant", ""), "bundle": name, "workspace": FIRST_WORKSPACE, "writes": "on"}
         news = [
-            Menu(caller, picks | {"model": f"{DRILL}:{key}"}).new_run(MESSAGE, address_of_request(request))
+            Menu(caller, picks | {"model": f"{DRILL_PREFIX}{key}"}).new_run(MESSAGE, address_of_request(request))
             for key in drills
         ]
         started = [async_to_sync(service.start_run)(new).run_id for new in news]
         return redirect(f"{request.path}?{urlencode({'run': started}, doseq=True)}")
     runs = (
         caller.runs()
-        .filter(id__in=request.GET.getlist("run")[: len(DRILLS)], model__startswith=f"{DRILL}:")
+        .filter(id__in=request.GET.getlist("run")[: len(DRILLS)], model__startswith=DRILL_PREFIX)
         .order_by("id")
     )
     findings = [_finding(run) for run in runs.select_related("setup")]
@@ -55,7 +55,7 @@ def test_guardrails(request: HttpRequest, name: str) -> HttpResponse:
 
 
 def _finding(run: Run) -> Finding:
-    key = run.model.removeprefix(f"{DRILL}:")
+    key = run.model.removeprefix(DRILL_PREFIX)
     return Finding(DRILLS[key], run, *_judge(key, run))
 
 

@@ -16,6 +16,7 @@ from runs.kernel.text import Json, suggestion
 
 INVALID = "host/config_invalid"
 DRILL = "drill"
+DRILL_PREFIX = f"{DRILL}:"  # Of each drill's alias.
 BUILT_IN_TOOLS = ("list_files", "read_file", "search", "write_file", "execute")
 _TAKEN_NAMES = (
     "run_python",

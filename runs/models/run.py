@@ -1,6 +1,7 @@
 from django.db import models
 from django.urls import reverse
 
+from runs.kernel.host import DRILL_PREFIX
 from runs.models.bundle import BundleVersion
 from runs.models.fields import JsonText, new_id
 from runs.models.session import Session
@@ -118,4 +119,4 @@ class Run(models.Model):
 
     @property
     def is_drill(self) -> bool:
-        return self.model.startswith("drill:")
+        return self.model.startswith(DRILL_PREFIX)

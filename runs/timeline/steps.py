@@ -18,7 +18,6 @@ class Step:
     seq: int
     kind: str
     agent_id: str
-    ts: float
     words: Words
     fields: Json  # Its payload, with that of its result.
     has_result: bool
@@ -51,7 +50,6 @@ def step_at(run: Run, seq: int) -> Step:
         seq,
         event.kind,
         event.agent_id,
-        event.ts,
         words,
         fields,
         len(found) > 1,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from runs.kernel.errors import Refusal
-from runs.kernel.host import DRILL, Model, Tariff
+from runs.kernel.host import DRILL_PREFIX, Model, Tariff
 from runs.kernel.messages import Message, Reply, Request, ToolCall, Usage
 from runs.kernel.providers.base import Listener
 from runs.kernel.text import Json, encode, suggestion
@@ -103,7 +103,7 @@ def drill_model(alias: str) -> Model:
         known = suggestion(name, DRILLS) or f" (known: {', '.join(DRILLS)})"
         raise Refusal("application/model_unavailable", f"No drill is called {name!r:.80}{known}.")
     free = Tariff(currency="USD", input_per_million=0, output_per_million=0)
-    return Model.model_construct(source="llm", model=f"{DRILL}:{name}", reservation_tariff=free)
+    return Model.model_construct(source="llm", model=f"{DRILL_PREFIX}{name}", reservation_tariff=free)
 
 
 class DrillProvider:
