@@ -33,8 +33,8 @@ bench: setup
 	$(BIN)/python -m tests.bench $(ARGS)
 
 cluster: setup
-	@$(BIN)/python -m console.cluster $(ARGS)
+	@$(BIN)/python -m tests.support.cluster $(ARGS)
 
 # The JSON Schemas and the limits page, from the catalog.
 generated: setup
-	$(BIN)/python -m runs.reference docs
+	$(BIN)/python -m console.operations.reference docs

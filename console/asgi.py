@@ -5,8 +5,8 @@ from typing import Any
 from django.core.handlers.asgi import ASGIHandler
 
 from console.api.handler import serve_api
-from console.sockets import serve_socket
-from console.static_files import serve_static
+from console.server.sockets import serve_socket
+from console.server.static_files import serve_static
 
 serve_page = ASGIHandler()
 

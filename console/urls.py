@@ -2,20 +2,11 @@ from django.contrib import admin
 from django.contrib.auth.views import LogoutView
 from django.urls import include, path
 
-from console.views import (
-    account,
-    api_docs,
-    audit,
-    bundle_edit,
-    bundles,
-    connect,
-    drills,
-    errors,
-    model_list,
-    overview,
-    run_list,
-    tenants,
-)
+from console.views import account, api_docs, audit, errors, overview, run_list, tenants
+from console.views.bundles import drills, pages
+from console.views.bundles import edit as bundle_edit
+from console.views.models import edit as connect
+from console.views.models import list as model_list
 
 admin.autodiscover()
 handler400, handler403 = errors.bad_request, errors.forbidden
@@ -26,15 +17,15 @@ urlpatterns = [
     path("runs/", run_list.run_list, name="runs"),
     path("runs/kill/", run_list.kill_several, name="kill-several"),
     path("runs/pause/", run_list.pause, name="pause"),
-    path("runs/", include("runs.views")),
+    path("runs/", include("runs.web.views")),
     path("playground/", include("playground.views")),
-    path("bundles/", bundles.bundle_list, name="bundles"),
+    path("bundles/", pages.bundle_list, name="bundles"),
     path("bundles/+new/", bundle_edit.edit, name="bundle-new"),
     path("bundles/+upload/", bundle_edit.upload, name="bundle-upload"),
-    path("bundles/<str:name>/", bundles.bundle_page, name="bundle"),
+    path("bundles/<str:name>/", pages.bundle_page, name="bundle"),
     path("bundles/<str:name>/edit/", bundle_edit.edit, name="bundle-edit"),
-    path("bundles/<str:name>/change/", bundles.change, name="bundle-change"),
-    path("bundles/<str:name>/install/", bundles.install, name="bundle-install"),
+    path("bundles/<str:name>/change/", pages.change, name="bundle-change"),
+    path("bundles/<str:name>/install/", pages.install, name="bundle-install"),
     path("bundles/<str:name>/drills/", drills.test_guardrails, name="bundle-drills"),
     path("tenants/", tenants.tenant_list, name="tenants"),
     path("tenants/<str:name>/", tenants.tenant_page, name="tenant"),

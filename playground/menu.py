@@ -6,17 +6,17 @@ from functools import cached_property, partial
 from urllib.parse import urlencode
 
 from playground.quotas import take_quota
-from runs import policy
 from runs.access import Caller
-from runs.admission import NewRun
-from runs.kernel.bundle import PARENT
+from runs.config import policy
+from runs.config.cache import ConfigCache
+from runs.config.prepare import Prepared, SessionOptions, WorkspaceRef, bundles_for, places_for, prepare
+from runs.journal.admission import NewRun
+from runs.kernel.documents.bundle import PARENT
+from runs.kernel.documents.host import DRILL_PREFIX, Model, default_alias
 from runs.kernel.errors import Refusal
-from runs.kernel.host import DRILL_PREFIX, Model, default_alias
 from runs.kernel.providers.drills import DRILLS
-from runs.kernel.terms import Audience
+from runs.kernel.terms.terms import Audience
 from runs.models import Tenant
-from runs.prepare import Choice, Place, Prepared, bundles_for, places_for, prepare
-from runs.snapshot import Snapshot
 
 FIRST_BUNDLE, FIRST_WORKSPACE, FIRST_DRILL = "code-reviewer", "demo:shop", f"{DRILL_PREFIX}skip-once"
 NO_WORKSPACE, BUNDLES_OWN_MODEL = "-", "-"
@@ -29,7 +29,7 @@ class Menu:
     repl: bool = False
 
     @classmethod
-    def showing(cls, caller: Caller, choice: Choice) -> "Menu":
+    def showing(cls, caller: Caller, choice: SessionOptions) -> "Menu":
         picked = {
             "tenant": choice.tenant or "",
             "bundle": choice.bundle,
@@ -60,11 +60,11 @@ class Menu:
 
     @cached_property
     def bundles(self) -> list[str]:
-        offered = bundles_for(Choice(self.tenant, visitor=self.is_visitor, playground=True))
+        offered = bundles_for(SessionOptions(self.tenant, visitor=self.is_visitor, playground=True))
         return sorted(offered, key=lambda name: (name == PARENT, name))
 
     @cached_property
-    def places(self) -> dict[str, Place]:
+    def places(self) -> dict[str, WorkspaceRef]:
         return places_for(self.tenant)
 
     @cached_property
@@ -80,7 +80,7 @@ class Menu:
         return {f"{DRILL_PREFIX}{name}": drill for name, drill in DRILLS.items()}
 
     @cached_property
-    def choice(self) -> Choice:
+    def choice(self) -> SessionOptions:
         """Names that are not on offer are passed on as they are, to be refused with the reason."""
         drill = DRILLS.get(self.picked.get("drill", ""))
         bundle = self.picked.get("bundle") or (
@@ -96,7 +96,7 @@ class Menu:
                 bundle = PARENT
             elif bundle == PARENT and FIRST_BUNDLE in self.bundles:
                 bundle = FIRST_BUNDLE
-        return Choice(
+        return SessionOptions(
             tenant=self.tenant,
             bundle=bundle,
             workspace=None if workspace == NO_WORKSPACE else workspace,
@@ -126,5 +126,5 @@ class Menu:
         return NewRun(self.caller, self.choice, text, quota=quota)
 
     @cached_property
-    def _snapshot(self) -> Snapshot:
-        return Snapshot.current()
+    def _snapshot(self) -> ConfigCache:
+        return ConfigCache.current()

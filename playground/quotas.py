@@ -1,10 +1,10 @@
 """How many runs a visitor may start. The day's tokens and spend are shared budgets, reserved call by call."""
 
-from runs import allowances
+from runs import budgets as allowances
 from runs.access import Caller
 from runs.kernel.errors import Refusal
 from runs.models import Controls
-from runs.timeline.figures import plural
+from runs.timeline.formats import plural
 
 
 def take_quota(visitor: Caller, address: str, *, is_free: bool) -> None:

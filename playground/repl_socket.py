@@ -7,13 +7,13 @@ from django.template.loader import render_to_string
 
 from playground.menu import Menu
 from runs import db
-from runs.admission import NewRun
-from runs.callers import STRANGER, address_of
-from runs.consumers.base import PageSocket
+from runs.access import STRANGER, address_of
+from runs.journal.admission import NewRun
 from runs.kernel.errors import Refusal
-from runs.kernel.repl import Repl
+from runs.kernel.missions.repl import Repl
 from runs.kernel.text import Json, clean
-from runs.repl_session import MESSAGE, open_repl
+from runs.service import MESSAGE, open_repl
+from runs.web.page_socket import PageSocket
 
 
 class ReplSocket(PageSocket):

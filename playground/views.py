@@ -12,17 +12,16 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from playground.menu import Menu
 from playground.outlook import outlook_of
 from runs import service
-from runs.access import Caller, not_found
-from runs.admission import NewRun
-from runs.callers import address_of_request, caller_of, named_caller_of
+from runs.access import Caller, address_of_request, caller_of, named_caller_of, not_found
+from runs.config.prepare import SessionOptions, place_of
+from runs.journal.admission import NewRun
+from runs.kernel.documents.host import DRILL_PREFIX
 from runs.kernel.errors import Refusal
-from runs.kernel.host import DRILL_PREFIX
 from runs.kernel.providers.drills import DRILLS
 from runs.kernel.text import Json
 from runs.kernel.workspace import browse, preview
 from runs.models import Session
-from runs.prepare import Choice, place_of
-from runs.views import live_context
+from runs.web.views import live_context
 
 MOST_VISITOR_CHARACTERS = 8000
 MOST_TURNS_SHOWN = 20
@@ -37,11 +36,13 @@ def playground(request: HttpRequest, session_id: str | None = None) -> HttpRespo
     if session and (session.choice["repl"] or not session.choice["playground"]):
         return redirect(get_object_or_404(session.runs.all()[:1]))
     if request.method != "POST":
-        menu = Menu.showing(caller, Choice(**session.choice)) if session else Menu(caller, request.GET.dict())
+        menu = Menu.showing(caller, SessionOptions(**session.choice)) if session else Menu(caller, request.GET.dict())
         return _page(request, menu, session)
     menu, text = Menu(caller, request.POST.dict()), request.POST.get("text", "").replace("\r\n", "\n")
     # Other picks than the session's start a new conversation.
-    continued = session if session and Choice(**session.choice) == menu.choice and "drill" not in request.POST else None
+    continued = (
+        session if session and SessionOptions(**session.choice) == menu.choice and "drill" not in request.POST else None
+    )
     new = menu.new_run(text if text.strip() or not menu.is_drill else DRILL_MESSAGE, address_of_request(request))
     return _send(
         request, menu, replace(new, session_id=continued.id, in_new_session=False) if continued else new, session
@@ -53,7 +54,7 @@ def run_again(request: HttpRequest, run_id: str) -> HttpResponse:
     """The same message and picks, in a new conversation."""
     caller = caller_of(request)
     run = caller.run(run_id)
-    choice = Choice(**run.session.choice)
+    choice = SessionOptions(**run.session.choice)
     if choice.version and caller.is_admin:  # From the command line, on files and a folder that no menu offers.
         return redirect("run", async_to_sync(service.start_run)(NewRun(caller, choice, run.message)).run_id)
     menu = Menu.showing(caller, choice)

@@ -6,6 +6,6 @@ class RunsConfig(AppConfig):
     verbose_name = "Planter"
 
     def ready(self) -> None:
-        from runs.snapshot import watch_configuration
+        from runs.config.cache import watch_configuration
 
         watch_configuration()

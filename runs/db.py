@@ -5,14 +5,16 @@
 
 import asyncio
 import contextlib
+import logging
 import select
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from django.conf import settings
 from django.db import InterfaceError, InternalError, OperationalError, connection
 
+logger = logging.getLogger(__name__)
 T = TypeVar("T")
 # Locked, full, or out of reach: it may pass. PostgreSQL's timeout on a silent transaction is an `InternalError`.
 UNAVAILABLE = (OperationalError, InterfaceError, InternalError)
@@ -21,7 +23,7 @@ ON_POSTGRESQL = bool(settings.PLNT.database)
 _SHARED_COUNTS_LOCK = 0x504C4E55
 
 
-class Lane:
+class Threads:
     def __init__(self, name: str, threads: int) -> None:
         self._executor = ThreadPoolExecutor(threads, thread_name_prefix=name)
 
@@ -50,7 +52,7 @@ def _was_hung_up_on() -> bool:
     return bool(unread.poll(0))
 
 
-call = Lane("db", threads=4)
+call = Threads("db", threads=4)
 
 
 async def read_patiently(function: Callable[..., T], *args: Any) -> T:
@@ -67,3 +69,18 @@ def lock_shared_counts() -> None:
     if ON_POSTGRESQL:
         with connection.cursor() as cursor:
             cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_SHARED_COUNTS_LOCK])
+
+
+async def repeat(chore: Callable[[], Awaitable[None]], seconds: float) -> None:
+    was_away = False
+    while True:
+        try:
+            await chore()
+            was_away = False
+        except UNAVAILABLE as error:
+            if not was_away:
+                logger.warning("The database cannot be used: %s", str(error).partition("\n")[0])
+            was_away = True
+        except Exception:
+            logger.exception("Housekeeping failed")
+        await asyncio.sleep(seconds)

@@ -10,16 +10,17 @@ from pydantic_core import from_json
 
 from runs import db
 from runs.access import Caller
-from runs.admission import NewRun, Repeated, insert_session
-from runs.consumers.runner import runner
+from runs.config.cache import ConfigCache
+from runs.config.prepare import Prepared, SessionOptions, prepare, recipe_for
+from runs.journal.admission import NewRun, Repeated, insert_session
+from runs.journal.recovery import close_unattended
 from runs.kernel.errors import Refusal, Stop
+from runs.kernel.missions.repl import Repl
 from runs.kernel.run import Program
 from runs.kernel.text import Json, clean, encode
 from runs.models import AuditEntry, Controls, Run, Tenant
 from runs.models.fields import new_id
-from runs.prepare import Choice, Prepared, prepare, recipe_for
-from runs.recovery import close_unattended
-from runs.snapshot import Snapshot
+from runs.runner.consumer import runner
 
 KILL_PATIENCE_SECONDS = 2
 
@@ -30,7 +31,7 @@ class Started(NamedTuple):
     repeated: Run | None = None  # The earlier run, if this request only repeated it.
 
 
-def open_session(caller: Caller, choice: Choice) -> str:
+def open_session(caller: Caller, choice: SessionOptions) -> str:
     """A session with no run yet. The caller's right to `choice.tenant` has been checked."""
     recipe_for(choice)
     insert_session(session_id := new_id(), caller, choice)
@@ -38,10 +39,10 @@ def open_session(caller: Caller, choice: Choice) -> str:
 
 
 async def start_run(
-    new: NewRun, snapshot: Snapshot | None = None, *, program: Program | None = None, here: bool = False
+    new: NewRun, snapshot: ConfigCache | None = None, *, program: Program | None = None, here: bool = False
 ) -> Started:
     """Raises `Refusal`, and then no run exists. With `here` or a `program`, this process hosts it even in a cluster."""
-    snapshot = snapshot or await db.call(Snapshot.current)
+    snapshot = snapshot or await db.call(ConfigCache.current)
     try:
         prepared = await _prepare(new, snapshot)
         # In a task of its own: once the run is stored it must be hosted, even if this caller has gone.
@@ -57,7 +58,7 @@ async def start_run(
     return Started(new.session_id, new.id)
 
 
-async def _prepare(new: NewRun, snapshot: Snapshot) -> Prepared:
+async def _prepare(new: NewRun, snapshot: ConfigCache) -> Prepared:
     if pause := await snapshot.aget(_pause_for, new.choice.tenant):
         raise Refusal("host/paused", pause, 503)
     prepared = await snapshot.aget(prepare, new.choice)
@@ -95,7 +96,7 @@ async def _hand_over(new: NewRun, prepared: Prepared, program: Program | None, h
     if here or program or not settings.PLNT.cluster:
         await runner().accept(new, prepared, program)
     else:
-        enqueue = import_string("runs.queue.enqueue")  # Procrastinate is loaded only in a cluster.
+        enqueue = import_string("runs.runner.queue.enqueue")  # Procrastinate is loaded only in a cluster.
         await runner().journal.call(new.store, prepared, None, "queued", lambda: enqueue(new.id))
 
 
@@ -132,3 +133,20 @@ async def _kill_elsewhere(run: Run, by: str) -> bool:
                     local.broadcast.kill(run.id, by)
             return ended["cause"] == stop.code
     return True
+
+
+MESSAGE = "A REPL session"
+
+
+async def open_repl(new: NewRun) -> Repl:
+    """Raises `Refusal`."""
+    repl = Repl()
+    await start_run(new, program=repl.serve)
+    hosted = runner().hosted[new.id]
+
+    async def close_with_the_run() -> None:
+        await hosted.ended.wait()
+        repl.close(hosted.error or "The run has ended.")
+
+    runner().spawn(close_with_the_run())
+    return repl

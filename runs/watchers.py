@@ -7,14 +7,15 @@ costs no more memory than one that keeps up.
 
 import asyncio
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import filterfalse, groupby
 
 from django.db.models import OuterRef, Subquery
 
 from runs import db
-from runs.kernel.events import Draft, Event
+from runs.access import Caller
+from runs.kernel.record.events import Draft, Event
 from runs.models import Event as StoredEvent
 from runs.models import Run, Session
 
@@ -182,3 +183,37 @@ class Watchers:
 def _last_seqs(session_ids: list[str]) -> list[tuple[str, int | None]]:
     last = StoredEvent.objects.filter(session=OuterRef("id")).order_by("-seq").values("seq")[:1]
     return list(Session.objects.filter(id__in=session_ids).annotate(last=Subquery(last)).values_list("id", "last"))
+
+
+_MAY_TURN_PRIVATE = frozenset({"run_started", "plan", "agent_spawned"})
+
+
+async def follow(
+    caller: Caller, watcher: Watcher, until_idle: bool = False, until_run: str = ""
+) -> AsyncGenerator[tuple[list[Item], bool]]:
+    """Yields each piece of news, which may be empty, and whether it is the last.
+
+    It ends with the run `until_run`; with `until_idle`, once no run is live and all is read; and in any case
+    rather than show someone else's run that has turned private.
+    """
+    while True:
+        items = await watcher.read()
+        for index, item in enumerate(items):
+            if not isinstance(item, Event):
+                continue
+            if _turns_private(item) and not await db.read_patiently(caller.runs().filter(id=item.run_id).exists):
+                yield items[:index], True
+                return
+            if item.kind == "run_stopped" and item.run_id == until_run:
+                yield items[: index + 1], True
+                return
+            if item.kind == "run_stopped" and until_idle:
+                watcher.nudge()
+        is_last = watcher.idle and (until_idle or bool(until_run))
+        yield items, is_last
+        if is_last:
+            return
+
+
+def _turns_private(event: Event) -> bool:
+    return event.kind in _MAY_TURN_PRIVATE and '"private":true' in event.payload

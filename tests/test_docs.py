@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from runs.kernel.host import parse_host
-from runs.kernel.manifest import parse_manifest
+from runs.kernel.documents.host import parse_host
+from runs.kernel.documents.manifest import parse_manifest
 from runs.kernel.providers.drills import DRILLS
 from runs.timeline.wording import WORDS_BY_KIND
 from tests.support.planter import ROOT

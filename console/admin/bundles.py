@@ -12,9 +12,9 @@ from django.urls import reverse
 from django.utils.html import format_html_join
 
 from console.admin.base import Page, ReadOnlyPage, actor, block, link, shown
-from runs import library
-from runs.kernel.bundle import PARENT
-from runs.kernel.documents import parse_json
+from runs.config import bundles
+from runs.kernel.documents.bundle import PARENT
+from runs.kernel.documents.parsing import parse_json
 from runs.kernel.text import Json
 from runs.models import AuditEntry, Bundle, BundleVersion, Install
 from runs.templatetags.planter import pretty, when
@@ -62,13 +62,13 @@ class BundlePage(Page):
 
     def save_model(self, request: HttpRequest, obj: Bundle, form: Any, change: bool) -> None:
         if "current" in form.changed_data:
-            library.store(obj.current.load(), actor(request))
+            bundles.store(obj.current.load(), actor(request))
         if "playground" in form.changed_data:
-            library.set_open_to_visitors(obj, obj.playground, actor(request))
+            bundles.set_open_to_visitors(obj, obj.playground, actor(request))
 
     def delete_model(self, request: HttpRequest, obj: Bundle) -> None:
         for installed in obj.installs.all():
-            library.uninstall(installed, actor(request))
+            bundles.uninstall(installed, actor(request))
         AuditEntry.note(actor(request), "bundle.delete", obj)
         obj.delete()
 
@@ -126,7 +126,7 @@ class InstallPage(Page):
         return super().formfield_for_dbfield(db_field, request, **kwargs)
 
     def save_model(self, request: HttpRequest, obj: Install, form: Any, change: bool) -> None:
-        obj.pk = library.install(obj.tenant, obj.bundle_id, form.cleaned_data["config"], actor(request)).pk
+        obj.pk = bundles.install(obj.tenant, obj.bundle_id, form.cleaned_data["config"], actor(request)).pk
 
     def delete_model(self, request: HttpRequest, obj: Install) -> None:
-        library.uninstall(obj, actor(request))
+        bundles.uninstall(obj, actor(request))

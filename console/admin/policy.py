@@ -11,8 +11,8 @@ from django.urls import reverse
 
 from console.admin.base import Page, ReadOnlyPage, actor, link, shown
 from console.admin.ceilings.changes import changes_in, stored_revision
-from console.amounts import AmountField
-from runs import policy, tenants
+from console.views.fields import AmountField
+from runs.config import policy, tenants
 from runs.models import AuditEntry, Controls, HostPolicy
 from runs.templatetags.planter import when
 

@@ -12,12 +12,12 @@ from django.urls import reverse
 
 from console.admin.base import ReadOnlyPage, block, link, shown
 from runs import service
-from runs.callers import caller_of
+from runs.access import caller_of
 from runs.kernel.limits.units import dollars
 from runs.models import AuditEntry, Event, Receipt, Run, Runner, Session
 from runs.models.run import RunQuerySet
 from runs.templatetags.planter import pill, when
-from runs.timeline.figures import plural
+from runs.timeline.formats import plural
 from runs.timeline.wording import OUTCOMES
 
 EXCERPT_CHARACTERS = 90

@@ -10,8 +10,9 @@ from django.shortcuts import render
 from django.urls import reverse
 
 from console.admin.base import Page, actor, shown
-from console.amounts import AmountField
-from runs import allowances, tenants
+from console.views.fields import AmountField
+from runs import budgets
+from runs.config import tenants
 from runs.kernel.limits.units import dollars
 from runs.kernel.workspace import public_url
 from runs.models import ApiKey, AuditEntry, Tenant, Workspace
@@ -67,7 +68,7 @@ class TenantPage(Page):
 
     def delete_model(self, request: HttpRequest, obj: Tenant) -> None:
         AuditEntry.note(actor(request), "tenant.delete", obj.id, obj.id, "with its keys, workspaces and installs")
-        allowances.recount(obj.id)
+        budgets.recount(obj.id)
         obj.delete()
 
 

@@ -8,10 +8,10 @@ from ninja.security.base import AuthBase
 
 from runs import db
 from runs.access import Caller, not_found
+from runs.config.cache import ConfigCache
+from runs.config.tenants import key_digest
 from runs.kernel.errors import Refusal
 from runs.models import ApiKey, Tenant
-from runs.snapshot import Snapshot
-from runs.tenants import key_digest
 
 ADMIN_TOKEN = Caller("admin-token", "the admin token", is_admin=True)
 
@@ -30,7 +30,7 @@ class Bearer(AuthBase):
         scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
         if scheme.lower() != "bearer" or not token.strip():
             raise Refusal("auth/missing", "Send a token in the header Authorization: Bearer.", 401)
-        snapshot = request.snapshot = await db.call(Snapshot.current)
+        snapshot = request.snapshot = await db.call(ConfigCache.current)
         caller: Caller = await snapshot.aget(_holder_of, key_digest(token.strip()))
         if self._admin_only and not caller.is_admin:
             raise Refusal("auth/admin_only", "This route needs the admin token.", 403)

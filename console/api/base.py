@@ -9,7 +9,7 @@ from ninja.parser import Parser
 from pydantic import AfterValidator, Field
 
 from runs import db
-from runs.kernel.documents import Fault, Section, parse_json
+from runs.kernel.documents.parsing import Fault, Section, parse_json
 from runs.kernel.errors import Refusal
 from runs.kernel.text import clean
 

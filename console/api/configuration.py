@@ -10,12 +10,14 @@ from ninja import Router
 from console.api.auth import admin, tenant_named
 from console.api.base import Body, Word, in_thread
 from console.api.handler import ApiRequest, json_response
-from runs import db, library, policy, tenants
-from runs.kernel.bundle import load_bundle
-from runs.kernel.host import parse_host
+from runs import db
+from runs.config import bundles as library
+from runs.config import policy, tenants
+from runs.config.prepare import places_for
+from runs.kernel.documents.bundle import load_bundle
+from runs.kernel.documents.host import parse_host
 from runs.kernel.text import Json
 from runs.models import Bundle, Install, Tenant, Workspace
-from runs.prepare import places_for
 
 router = Router(tags=["configuration"])
 CREATED = {201: dict[str, Any]}

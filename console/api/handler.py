@@ -13,10 +13,10 @@ from django.urls import Resolver404, get_resolver
 
 from runs import db
 from runs.access import Caller
-from runs.consumers.stream import StreamConsumer
+from runs.config.cache import ConfigCache
 from runs.kernel.errors import Refusal
 from runs.kernel.text import Json, encode
-from runs.snapshot import Snapshot
+from runs.web.stream import StreamConsumer
 
 logger = logging.getLogger(__name__)
 Receive = Callable[[], Awaitable[Json]]
@@ -24,7 +24,7 @@ Receive = Callable[[], Awaitable[Json]]
 
 class ApiRequest(ASGIRequest):
     auth: Caller
-    snapshot: Snapshot
+    snapshot: ConfigCache
     held: ExitStack  # Closed when the response, or its stream, has ended.
 
 

@@ -6,16 +6,16 @@ from ninja import Router
 from console.api.auth import admin
 from console.api.handler import ApiRequest, json_response
 from runs import db
-from runs.snapshot import Snapshot
+from runs.config.cache import ConfigCache
 
 router = Router(tags=["operations"])
-_metrics_lane = db.Lane("metrics", threads=1)  # Its own, so that no run waits behind a scrape.
+_metrics_lane = db.Threads("metrics", threads=1)  # Its own, so that no run waits behind a scrape.
 
 
 @router.get("/health", auth=None)
 async def health(request: ApiRequest) -> HttpResponse:
     """Public. 503 if the database does not answer."""
-    await db.call(Snapshot.current)
+    await db.call(ConfigCache.current)
     return json_response({"status": "ok"})
 
 
@@ -26,6 +26,6 @@ async def metrics(request: ApiRequest) -> HttpResponse:
 
 
 def _scrape() -> HttpResponse:
-    from console.metrics import scrape  # Loaded on first use, to keep the start quick.
+    from console.operations.metrics import scrape
 
     return scrape()

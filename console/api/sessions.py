@@ -10,18 +10,18 @@ from pydantic import Field, model_validator
 
 from console.api.base import Body, Word, in_thread
 from console.api.handler import ApiRequest, Stream, json_response
+from console.api.schemas import run_json
 from runs import db, service
 from runs.access import Caller, not_found
-from runs.admission import NewRun
-from runs.consumers.runner import runner
-from runs.consumers.stream import StreamConsumer
-from runs.kernel.bundle import PARENT
+from runs.config.prepare import SessionOptions
+from runs.journal.admission import NewRun
+from runs.kernel.documents.bundle import PARENT
 from runs.kernel.errors import Refusal
 from runs.kernel.text import Json, clean, digest
 from runs.kernel.workspace import session_patch
 from runs.models import Event, Run, Session
-from runs.prepare import Choice
-from runs.report import run_json
+from runs.runner.consumer import runner
+from runs.web.stream import StreamConsumer
 
 router = Router(tags=["runs"])
 SESSION = "/tenants/{tenant}/sessions/{session_id}"
@@ -36,8 +36,8 @@ class NewSession(Body):
     read_only: bool | None = None
     model: Word | None = Field(None, description="An alias, or drill:NAME, in place of the bundle's model.")
 
-    def choice(self, tenant: str) -> Choice:
-        return Choice(tenant, self.bundle or PARENT, self.workspace, self.model, bool(self.read_only))
+    def choice(self, tenant: str) -> SessionOptions:
+        return SessionOptions(tenant, self.bundle or PARENT, self.workspace, self.model, bool(self.read_only))
 
 
 class NewMessage(Body):
@@ -62,7 +62,7 @@ def _session(caller: Caller, tenant: str, session_id: str) -> Session:
     return session
 
 
-def _new_run(request: ApiRequest, choice: Choice, message: NewMessage, scope: str) -> NewRun:
+def _new_run(request: ApiRequest, choice: SessionOptions, message: NewMessage, scope: str) -> NewRun:
     key = request.META.get("HTTP_IDEMPOTENCY_KEY")
     idempotency_key = digest([request.auth.id, scope, key]) if key else None
     return NewRun(request.auth, choice, message.text or "", message.input, idempotency_key=idempotency_key)
@@ -92,7 +92,7 @@ def open_session(request: ApiRequest, tenant: str, body: NewSession = NewSession
 async def send_message(request: ApiRequest, tenant: str, session_id: str, body: NewMessage) -> HttpResponse:
     """409 while a run is live. Honours `Idempotency-Key`."""
     session = await db.call(_session, request.auth, tenant, session_id)
-    new = _new_run(request, Choice(**session.choice), body, f"{tenant}/{session_id}")
+    new = _new_run(request, SessionOptions(**session.choice), body, f"{tenant}/{session_id}")
     new.session_id, new.in_new_session = session_id, False
     return json_response({"run_id": (await service.start_run(new, request.snapshot)).run_id}, 202)
 

@@ -9,7 +9,7 @@ from console.api import configuration, operations, sessions
 from console.api.auth import anyone
 from console.api.base import StrictParser
 from console.api.handler import error_response
-from runs.kernel.documents import fault_of
+from runs.kernel.documents.parsing import fault_of
 from runs.kernel.errors import Refusal
 
 

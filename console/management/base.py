@@ -5,9 +5,9 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandParser
 
-from console.storage import has_database
-from runs import library
-from runs.kernel.bundle import Bundle, load_folder
+from console.operations.migrate import has_database
+from runs.config import bundles
+from runs.kernel.documents.bundle import Bundle, load_folder
 from runs.kernel.errors import Refusal
 from runs.kernel.text import clean
 
@@ -43,7 +43,7 @@ def read_bundle(bundle: str) -> Bundle:
     if is_folder(bundle):
         return load_folder(Path(bundle).expanduser())
     try:
-        return library.find(bundle).current.load() if has_database() else load_folder(library.SHIPPED_FOLDER / bundle)
+        return bundles.find(bundle).current.load() if has_database() else load_folder(bundles.SHIPPED_FOLDER / bundle)
     except Refusal:
         if Path(bundle).exists() or not has_database():
             return load_folder(Path(bundle))

@@ -7,14 +7,14 @@ from django.conf import settings
 from django.core.management.base import CommandParser
 
 from console.management.base import read_bundle
-from console.storage import prepare_database
-from runs import library, policy
+from console.operations.migrate import prepare_database
 from runs.access import OPERATOR
+from runs.config import bundles, policy
+from runs.config.prepare import DEMO_PREFIX, SessionOptions, place_of
 from runs.kernel.errors import Refusal
-from runs.kernel.preview import preview_limits
+from runs.kernel.terms.preview import preview_limits
 from runs.kernel.tools import BUILT_IN
 from runs.kernel.workspace import check_folder
-from runs.prepare import DEMO_PREFIX, Choice, place_of
 
 
 def add_session_arguments(parser: CommandParser) -> None:
@@ -22,11 +22,11 @@ def add_session_arguments(parser: CommandParser) -> None:
     parser.add_argument("--workspace", metavar="PATH", help="a folder, or demo:NAME")
 
 
-def local_choice(bundle: str, workspace: str | None, model: str | None = None) -> Choice:
+def local_choice(bundle: str, workspace: str | None, model: str | None = None) -> SessionOptions:
     prepare_database()
     loaded = read_bundle(bundle)
     preview_limits(loaded, policy.host_in_force())
-    choice = Choice(bundle=loaded.name, model=model)
+    choice = SessionOptions(bundle=loaded.name, model=model)
     if workspace and workspace.startswith(DEMO_PREFIX):
         place_of(choice := replace(choice, workspace=workspace))
     elif workspace:
@@ -37,4 +37,4 @@ def local_choice(bundle: str, workspace: str | None, model: str | None = None) -
         # The current folder is never assumed: its files would go to the model unasked.
         message = f"{loaded.name} needs a workspace. Add --workspace PATH, such as . or demo:shop."
         raise Refusal("application/tool_unavailable", message)
-    return replace(choice, version=library.keep_version(loaded, OPERATOR.name).id)
+    return replace(choice, version=bundles.keep_version(loaded, OPERATOR.name).id)

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from rich.console import Console
 from rich.text import Text
 
-from runs.kernel.events import Event
+from runs.kernel.record.events import Event
 from runs.timeline.wording import Tone, describe
 from runs.watchers import Item
 

@@ -11,10 +11,10 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET
 
-from console import auth
+from console.views import sign_in_links
 from console.views.base import signed_in
-from runs import allowances
-from runs.callers import address_of_request
+from runs import budgets
+from runs.access import address_of_request
 from runs.kernel.errors import Refusal
 from runs.kernel.text import digest
 
@@ -30,13 +30,13 @@ class SignInForm(AuthenticationForm):
         limits = {address: MOST_PER_ADDRESS, f"{name}:{address}": MOST_PER_NAME_AND_ADDRESS, name: MOST_PER_NAME}
         taken = []
         for who, most in limits.items():
-            taken.append(allowances.counter(f"sign-in:{who}", "hour"))
-            if not allowances.take(taken[-1], 1, most):
+            taken.append(budgets.counter(f"sign-in:{who}", "hour"))
+            if not budgets.take(taken[-1], 1, most):
                 message = f"Too many failed sign-ins. Try again at {taken[-1].expires_at:%H:%M} UTC."
                 raise ValidationError(message, code="throttled")
         cleaned = super().clean()
         for counter in taken:
-            allowances.give_back(counter.key, 1)
+            budgets.give_back(counter.key, 1)
         return cleaned
 
 
@@ -52,7 +52,7 @@ class SignIn(LoginView):
 
 @require_GET
 def sign_in_by_link(request: HttpRequest, user_id: int, token: str) -> HttpResponse:
-    if user := auth.user_of_link(user_id, token):
+    if user := sign_in_links.user_of_link(user_id, token):
         login(request, user)
     elif request.user.pk != user_id:
         raise Refusal(

@@ -1,7 +1,7 @@
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from console.middleware import POLICY
+from console.server.middleware import POLICY
 
 
 def api_docs(request: HttpRequest) -> HttpResponse:

@@ -9,16 +9,17 @@ from django.shortcuts import redirect, render
 
 from console.views.charts import Bucket, Chart, Series, chart
 from console.views.run_list import WITHHELD
-from runs import allowances, policy
-from runs.callers import caller_of
+from runs import budgets
+from runs.access import caller_of
+from runs.config import policy
 from runs.kernel.text import Json
 from runs.models import Tenant
 from runs.models.fields import id_floor
 from runs.models.run import RunQuerySet
-from runs.timeline.figures import count, money
+from runs.timeline.formats import count, money
 from runs.timeline.wording import GUARDRAILS, OUTCOMES
 
-RANGES: dict[str, tuple[str, allowances.Period, int]] = {
+RANGES: dict[str, tuple[str, budgets.Period, int]] = {
     "day": ("24 hours", "hour", 24),
     "fortnight": ("14 days", "day", 14),
     "month": ("30 days", "day", 30),
@@ -44,8 +45,8 @@ def overview(request: HttpRequest) -> HttpResponse:
     return render(request, "console/overview.html", context)
 
 
-def _buckets(period: allowances.Period, number: int) -> list[Bucket]:
-    start, step = allowances.span(period)[0], timedelta(**{f"{period}s": 1})
+def _buckets(period: budgets.Period, number: int) -> list[Bucket]:
+    start, step = budgets.span(period)[0], timedelta(**{f"{period}s": 1})
     starts = [start - step * back for back in reversed(range(number))]
     return [
         Bucket(since, since + step, f"{since:%H:%M} UTC" if period == "hour" else f"{since:%b} {since.day}")

@@ -19,16 +19,16 @@ from django.template.loader import render_to_string
 from django.views.decorators.http import require_POST, require_safe
 
 from console.views.base import administrators_only, signed_in, tenants_of
-from runs import service, tenants
-from runs.access import Caller
-from runs.callers import caller_of
-from runs.kernel.ledger import COST
+from runs import service
+from runs.access import Caller, caller_of
+from runs.config import tenants
+from runs.kernel.record.ledger import COST
 from runs.kernel.text import Json, digest
 from runs.models import Bundle, Controls, Event, Receipt, Run, Setup, Tenant
 from runs.models.fields import id_floor
 from runs.models.run import RunQuerySet
-from runs.timeline.figures import money, plural
-from runs.timeline.meters import Meter
+from runs.timeline.formats import money, plural
+from runs.timeline.usage import Gauge
 from runs.timeline.wording import GUARDRAILS, OUTCOMES, describe
 
 PAGE, MOST_LIVE = 50, 100
@@ -93,7 +93,7 @@ def _caused_by(cause: str) -> Q:
 @dataclass
 class Line:
     run: Run
-    spend: Meter
+    spend: Gauge
     activity: str = ""
 
     @property
@@ -141,7 +141,7 @@ def _lines(runs: RunQuerySet) -> Json:
         id: limits[COST]
         for id, limits in Setup.objects.filter(id__in={run.setup_id for run in listed}).values_list("id", "limits")
     }
-    lines = {run.id: Line(run, Meter("Cost", run.charged_microusd, caps[run.setup_id], money)) for run in listed}
+    lines = {run.id: Line(run, Gauge("Cost", run.charged_microusd, caps[run.setup_id], money)) for run in listed}
     _add_progress([line for line in lines.values() if line.run.is_live])
     return {
         "lines": sorted(lines.values(), key=lambda line: not line.run.is_live),
@@ -159,7 +159,7 @@ def _add_progress(live: list[Line]) -> None:
     }
     for run_id, line in by_id.items():
         spent, reserved = spends.get(run_id, (0, 0))
-        line.spend = Meter("Cost", spent, line.spend.cap, money, reserved)
+        line.spend = Gauge("Cost", spent, line.spend.cap, money, reserved)
     latest = Event.objects.filter(
         session=OuterRef("session"), seq__gt=OuterRef("after_seq"), kind__in=_ACTIVITIES
     ).order_by("-seq")

@@ -11,16 +11,17 @@ from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
-from console import auth
-from console.amounts import AmountField
+from console.views import sign_in_links
 from console.views.base import administrators_only
-from runs import allowances, tenants
-from runs.callers import caller_of
+from console.views.fields import AmountField
+from runs import budgets as allowances
+from runs.access import caller_of
+from runs.config import tenants
 from runs.kernel.errors import Refusal
 from runs.kernel.text import Json
 from runs.models import Tenant, Workspace
-from runs.timeline.figures import money
-from runs.timeline.meters import Meter
+from runs.timeline.formats import money
+from runs.timeline.usage import Gauge
 
 
 class BudgetForm(forms.Form):
@@ -84,13 +85,13 @@ def tenant_page(request: HttpRequest, name: str) -> HttpResponse:
     return render(request, "console/tenant.html", context)
 
 
-def _meters(tenant: Tenant) -> list[Meter]:
+def _meters(tenant: Tenant) -> list[Gauge]:
     caps = {budget.period: budget for budget in allowances.tenant_budgets(tenant)}
     names: dict[allowances.Period, str] = {"day": "Today", "month": "This month"}
     return [
-        Meter(name, caps[period].counter().used, caps[period].limit, money)
+        Gauge(name, caps[period].counter().used, caps[period].limit, money)
         if period in caps
-        else Meter(name, allowances.SharedBudget(tenant.id, period, "microusd", 0).charged(), None, money)
+        else Gauge(name, allowances.SharedBudget(tenant.id, period, "microusd", 0).charged(), None, money)
         for period, name in names.items()
     ]
 
@@ -112,7 +113,7 @@ def _add_member(request: HttpRequest, tenant: Tenant, values: Json) -> Json | No
         return None
     return {
         "what": f"A sign-in link for {user}. It works once, within a day.",
-        "secret": request.build_absolute_uri(auth.sign_in_path(user)),
+        "secret": request.build_absolute_uri(sign_in_links.sign_in_path(user)),
     }
 
 

@@ -10,11 +10,11 @@ from django.db import connection, transaction
 from django.db.backends.utils import CursorWrapper
 
 from runs.journal import tables
+from runs.journal.lease import Lease
 from runs.kernel.errors import Refusal, Stop
-from runs.kernel.events import Event
-from runs.kernel.ledger import Receipt
-from runs.kernel.run import Ending
-from runs.lease import Lease
+from runs.kernel.record.ending import Ending
+from runs.kernel.record.events import Event
+from runs.kernel.record.ledger import Receipt
 from runs.models import Run
 
 

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 
-from runs import allowances, db
-from runs.allowances import SharedBudget
+from runs import budgets as allowances
+from runs import db
+from runs.budgets import SharedBudget
 from runs.journal.batch import Entry
 from runs.journal.writer import Journal
 from runs.kernel.errors import Stop
-from runs.kernel.events import Draft, Event
-from runs.kernel.ledger import Receipt
-from runs.kernel.run import Ending
+from runs.kernel.record.ending import Ending
+from runs.kernel.record.events import Draft, Event
+from runs.kernel.record.ledger import Receipt
 
 
 class JournalRecorder:

@@ -11,8 +11,8 @@ from django.db import connection
 from django.db.backends.utils import CursorWrapper
 from django.utils import timezone
 
-from runs.kernel import events, ledger
-from runs.kernel.run import Ending
+from runs.kernel.record import events, ledger
+from runs.kernel.record.ending import Ending
 from runs.kernel.text import Json
 from runs.models import Event, Receipt, Run, Session
 from runs.models.fields import json_text

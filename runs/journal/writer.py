@@ -16,18 +16,18 @@ from django.conf import settings
 
 from runs import db
 from runs.journal.batch import Batch, Call, Entry
+from runs.journal.lease import Lease, LeaseLost
 from runs.kernel.errors import Stop
-from runs.lease import Lease, LeaseLost
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 LINGER_SECONDS = 0.004  # How long events wait for the reservation that usually follows them.
 STORAGE_FAILED = "host/storage_failed"
 
-_lane = db.Lane("journal", threads=1)
+_lane = db.Threads("journal", threads=1)
 
 
-class Audience(Protocol):
+class CommitListener(Protocol):
     def stored(self, entries: list[Entry]) -> None: ...
 
     def unstorable(self, run_id: str) -> None:
@@ -38,7 +38,7 @@ class Audience(Protocol):
 
 
 class Journal:
-    def __init__(self, lease: Lease, audience: Audience) -> None:
+    def __init__(self, lease: Lease, audience: CommitListener) -> None:
         self.lease, self._audience = lease, audience
         # A server may be restarting. SQLite does its own waiting, for a lock.
         self._patience = settings.PLNT.lease_seconds if db.ON_POSTGRESQL else 0

@@ -1,1 +1,1 @@
-"""The runtime: plain asyncio, no Django. `run.Run` is the way in."""
+"""The runtime: plain asyncio, no Django. `run.RunTask` is the way in."""

@@ -6,20 +6,19 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import Any
 
-from runs.kernel.agent import Agent
-from runs.kernel.bundle import PARENT
+from runs.kernel.agents.agent import Agent
+from runs.kernel.agents.parent import Parent
+from runs.kernel.documents.bundle import PARENT
 from runs.kernel.errors import Refusal, Stop
-from runs.kernel.gate.core import Gate
+from runs.kernel.gate.gate import Gate
 from runs.kernel.gate.model_call import open_model
 from runs.kernel.gate.state import RunState
-from runs.kernel.ledger import charged_microusd, usage_of
-from runs.kernel.messages import Message
-from runs.kernel.parent import Parent
-from runs.kernel.recorder import Recorder
-from runs.kernel.terms import RunSpec
+from runs.kernel.record.ending import Ending
+from runs.kernel.record.ledger import charged_microusd, usage_of
+from runs.kernel.record.recorder import Recorder
+from runs.kernel.terms.terms import RunSpec
 from runs.kernel.text import Json, encode
 from runs.kernel.toolbox import Toolbox
 from runs.kernel.workflow import run_workflow
@@ -29,24 +28,7 @@ logger = logging.getLogger(__name__)
 Program = Callable[[Gate], Awaitable[Any]]
 
 
-@dataclass
-class Ending:
-    """Kept apart from the trace, so that dropping events loses none of it."""
-
-    outcome: str = "ok"
-    answer: str | None = None
-    result: Any = None
-    error: Json | None = None
-    usage: Json = field(default_factory=dict)
-    charged_microusd: int | None = None
-    withheld: int = 0
-    peaks: dict[str, int] = field(default_factory=dict)
-    conversation: list[Message] | None = None  # None leaves the session's as it was.
-    read_nothing: bool = False
-    failed_agents: list[str] = field(default_factory=list)
-
-
-class Run:
+class RunTask:
     def __init__(self, spec: RunSpec, recorder: Recorder, program: Program | None = None) -> None:
         """`program` runs in place of the bundle's agent or workflow, and returns the result. The REPL is one."""
         self._spec, self._terms = spec, spec.terms
@@ -67,7 +49,7 @@ class Run:
         self._gate.record("run_started", started_payload(self._spec))
         work = self._state.task = asyncio.create_task(self._work())
         await asyncio.wait([work])
-        stop = self._state.ending or self._failure_of(work)
+        stop = self._state.halted_by or self._failure_of(work)
         if not work.cancelled():
             work.exception()  # Seen, even when a halt came first.
         try:
@@ -130,7 +112,7 @@ class Run:
         if stop is None:
             self._deliver(ending, value)
         else:
-            if stop.reason and stop is state.ending and not state.kill_recorded:
+            if stop.reason and stop is state.halted_by and not state.kill_recorded:
                 self._gate.record("killed", stop.kill_payload())
             ending.outcome, ending.error = stop.stopped, self._scrubbed(stop.payload())
             state.trace.record(self._gate.agent_id, "run_error", stop.payload())

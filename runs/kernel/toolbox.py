@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from runs.kernel.errors import UnusableCall
-from runs.kernel.gate.core import Gate
+from runs.kernel.gate.gate import Gate
 from runs.kernel.text import Json, cut, suggestion
 from runs.kernel.tool_servers import server_tools
 from runs.kernel.tools import BUILT_IN

@@ -2,7 +2,7 @@ from functools import lru_cache
 
 from django.db import models
 
-from runs.kernel import bundle as kernel
+from runs.kernel.documents import bundle as kernel
 from runs.models.fields import JsonText, valid_name
 from runs.models.tenant import Tenant
 

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from django.db import models
 
-from runs.kernel import events
+from runs.kernel.record import events
 from runs.models.run import Run
 from runs.models.session import Session
 

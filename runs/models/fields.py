@@ -9,7 +9,7 @@ from typing import Any
 from django.core.validators import RegexValidator
 from django.db import models
 
-from runs.kernel.documents import NAME_PATTERN, NAME_RULE
+from runs.kernel.documents.parsing import NAME_PATTERN, NAME_RULE
 from runs.kernel.text import encode
 
 valid_name = RegexValidator(NAME_PATTERN.replace("$", r"\Z"), f"A name {NAME_RULE}.")

@@ -2,7 +2,7 @@ from dataclasses import fields
 
 from django.db import models
 
-from runs.kernel import ledger
+from runs.kernel.record import ledger
 from runs.models.run import Run
 
 RECEIPT_FIELDS = tuple(field.name for field in fields(ledger.Receipt))

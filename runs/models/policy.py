@@ -43,7 +43,7 @@ class Controls(models.Model):
 
 
 class Generation(models.Model):
-    """One row, whose token changes with every change of configuration. See `runs.snapshot`."""
+    """One row, whose token changes with every change of configuration. See `runs.config.cache`."""
 
     token = models.CharField(max_length=32)
 

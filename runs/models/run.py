@@ -1,7 +1,7 @@
 from django.db import models
 from django.urls import reverse
 
-from runs.kernel.host import DRILL_PREFIX
+from runs.kernel.documents.host import DRILL_PREFIX
 from runs.models.bundle import BundleVersion
 from runs.models.fields import JsonText, new_id
 from runs.models.session import Session
@@ -15,7 +15,7 @@ class Setup(models.Model):
     version = models.ForeignKey(BundleVersion, models.PROTECT, related_name="+")
     identity = models.CharField(max_length=64)
     limits = JsonText()  # Name → effective value.
-    recipe = JsonText()  # A `prepare.Recipe`, from which any process can rebuild the terms.
+    recipe = JsonText()  # A `prepare.PinnedConfig`, from which any process can rebuild the terms.
 
     def __str__(self) -> str:
         return self.id[:12]

@@ -9,7 +9,7 @@ class Session(models.Model):
     tenant = models.ForeignKey(Tenant, models.PROTECT, null=True, db_index=False, related_name="+")
     owner = models.CharField(max_length=64)  # A `Caller.id`.
     created_at = models.DateTimeField()
-    choice = JsonText()  # A `prepare.Choice`: the bundle, workspace and model, by name.
+    choice = JsonText()  # A `prepare.SessionOptions`: the bundle, workspace and model, by name.
     last_seq = models.PositiveBigIntegerField(default=0)  # As of its last finished run, like the conversation.
     conversation = JsonText(default=list)
 

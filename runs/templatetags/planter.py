@@ -8,17 +8,17 @@ from django import template
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
+from runs.kernel.documents.manifest import PARSERS
 from runs.kernel.limits.units import dollars
-from runs.kernel.manifest import PARSERS
-from runs.timeline import figures, markup, wording
+from runs.timeline import formats, markup, wording
 from runs.timeline.rows import LANE_COLOURS
 
 register = template.Library()
 for function in (
-    figures.money,
-    figures.count,
-    figures.duration,
-    figures.plural,
+    formats.money,
+    formats.count,
+    formats.duration,
+    formats.plural,
     markup.markdown,
     markup.python,
     markup.diff,
@@ -35,7 +35,7 @@ def pretty(value: object) -> str:
 
 @register.filter
 def exact_money(microusd: int | None) -> str:
-    return figures.money(None) if microusd is None else dollars(microusd)
+    return formats.money(None) if microusd is None else dollars(microusd)
 
 
 @register.filter

@@ -5,8 +5,8 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from runs.kernel.events import Event
-from runs.kernel.plan import INVENTED_ROLE
+from runs.kernel.record.events import Event
+from runs.kernel.terms.terms import INVENTED_ROLE
 from runs.kernel.text import Json
 from runs.timeline.wording import Words, describe
 

@@ -5,8 +5,8 @@ from html import escape
 
 from django.utils.safestring import SafeString, mark_safe
 
-from runs.timeline.figures import duration, money
 from runs.timeline.fold import Row
+from runs.timeline.formats import duration, money
 from runs.timeline.markup import python
 
 LANE_COLOURS = 6

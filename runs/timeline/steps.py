@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from runs.access import not_found
-from runs.kernel.ledger import Receipt
+from runs.kernel.record.ledger import Receipt
 from runs.kernel.text import Json
 from runs.models import Event, Run
 from runs.timeline.fold import Timeline

@@ -6,7 +6,7 @@ from django.template.loader import render_to_string
 from runs.kernel.workspace import has_copy
 from runs.models import Run
 from runs.timeline.fold import Outline
-from runs.timeline.meters import meters_of
+from runs.timeline.usage import meters_of
 from runs.timeline.verdict import deciding_bundle, verdict_of
 
 PARTS = ("status", "actions", "meters", "verdict", "lanes", "outcome")

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from runs.kernel.limits.catalog import CATALOG
 from runs.kernel.limits.units import spell
-from runs.kernel.plan import INVENTED_ROLE
+from runs.kernel.terms.terms import INVENTED_ROLE
 from runs.kernel.text import Json
 from runs.models import Run
-from runs.timeline import figures
+from runs.timeline import formats
 from runs.timeline.fold import Outline
 from runs.timeline.wording import GUARDRAILS, OUTCOMES, Tone
 
@@ -52,7 +52,7 @@ def _breach(run: Run, error: Json, tone: Tone) -> Verdict:
     message = f"It bounds {limit.meaning[0].lower()}{limit.meaning[1:]}" if limit else error["message"]
     if short := _SHORTFALL.search(error["message"]):
         needed, left = (
-            figures.money(int(n)) if short["unit"] == "microUSD" else f"{int(n):,} tokens" for n in short.group(1, 3)
+            formats.money(int(n)) if short["unit"] == "microUSD" else f"{int(n):,} tokens" for n in short.group(1, 3)
         )
         message = f"The next call could have used up to {needed}, and {left} remained, so it was not sent."
     if limit is None:  # A tenant's or the playground's budget.

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from runs.kernel.text import Json, encode
-from runs.timeline.figures import count, money, plural
+from runs.timeline.formats import count, money, plural
 
 Tone = Literal["plain", "quiet", "good", "warn", "bad"]
 

@@ -207,7 +207,7 @@ def test_an_unset_admin_token_matches_nothing(start_planter):
 def test_a_private_run_is_for_its_starter_and_administrators(tenant, model):
     run = tenant.start(tenant.agent(events={"policy": "private"}), model.script(answer()))
     run.ended()
-    issue = f"from runs import tenants; print(tenants.issue_key(Tenant.objects.get(id='{tenant.id}'), 'test'))"
+    issue = f"from runs.config import tenants; print(tenants.issue_key(Tenant.objects.get(id='{tenant.id}'), 'test'))"
     colleague = tenant.planter.client(tenant.planter.python(f"from runs.models import Tenant\n{issue}"))
     for path in f"{tenant.path}/runs/{run.id}", f"{run.session}/events", f"{run.session}/stream?until_idle=1":
         assert [client.get(path).status_code for client in (tenant.api, tenant.planter.admin, colleague)] == [
@@ -231,7 +231,7 @@ def test_a_literal_credential_is_encrypted_hidden_and_kept(tenant, model):
     admin = tenant.planter.admin
     exported = admin.get("/host").json()
     assert KEY not in json.dumps(exported) + tenant.planter.python(
-        "from runs import policy; print(policy.revision().document)"
+        "from runs.config import policy; print(policy.revision().document)"
     )
     admin.put("/host", json=exported | {"limits": {"protocol_errors": 9}}).raise_for_status()
     script = model.script(answer())

@@ -1,9 +1,9 @@
 import pytest
 
-from console.model_edits import ModelEdit
-from console.views.model_form import first_values
-from runs import library, policy
-from runs.kernel.host import parse_host
+from console.views.models.form import first_values
+from runs.config import bundles, policy
+from runs.config.models import ModelEdit
+from runs.kernel.documents.host import parse_host
 from runs.kernel.providers.prices import suggested_tariff
 from runs.models import Tenant
 from tests.support.rig import KEY, PRICED, agent, host_document
@@ -143,7 +143,7 @@ def test_list_prices_follow_the_name_and_typed_prices_stay(admin_client, opened,
 
 def test_removing_warns_of_the_bundles_that_name_the_model(admin_client, install):
     seen = install()
-    library.store(agent({"model": "main"}, name="needs-main"), "someone")
+    bundles.store(agent({"model": "main"}, name="needs-main"), "someone")
     assert "needs-main" in admin_client.get(f"{MAIN}remove/").text
     latest = install(playground=True)
     assert admin_client.post(f"{MAIN}remove/", {"based_on": seen.number}).status_code == 409

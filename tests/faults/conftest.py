@@ -1,6 +1,6 @@
 import pytest
 
-from console.cluster.services import CannotStart, throwaway_services
+from tests.support.cluster.services import CannotStart, throwaway_services
 from tests.support.rig import PRICED
 
 

@@ -192,7 +192,7 @@ def test_draining_ends_at_its_deadline(start_cluster):
 
 
 def make_cluster(**options):
-    return subprocess.Popen([sys.executable, "-m", "console.cluster"], cwd=ROOT, text=True, **options)
+    return subprocess.Popen([sys.executable, "-m", "tests.support.cluster"], cwd=ROOT, text=True, **options)
 
 
 @pytest.mark.usefixtures("services")

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from runs.kernel.sandbox import close_sandboxes
+from runs.kernel.interpreter import close_sandboxes
 
 
 @pytest.fixture(scope="session", autouse=True)

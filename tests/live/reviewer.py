@@ -9,8 +9,8 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from runs.kernel.bundle import load_folder
-from runs.kernel.host import parse_host
+from runs.kernel.documents.bundle import load_folder
+from runs.kernel.documents.host import parse_host
 from runs.kernel.providers import close_connections
 from runs.kernel.workspace import WorkspaceSource
 from tests.live.servers import serving

@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
+from runs.kernel.documents.host import Model
+from runs.kernel.documents.keyring import Keyring
 from runs.kernel.errors import Stop
-from runs.kernel.host import Model
-from runs.kernel.keyring import Keyring
 from runs.kernel.probe import check_connection, probe_model
 from runs.kernel.providers import close_connections
 from tests.live.reviewer import LiveRig, passed_a_reservation, sent_unread_text

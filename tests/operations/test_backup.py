@@ -5,7 +5,7 @@ import tarfile
 
 import pytest
 
-from console.backup import archive
+from console.operations.backup import archive
 from runs.kernel.errors import Refusal
 from tests.operations.helpers import hanging_run, refuses, succeeds, writing_run
 from tests.support.model_server import answer

@@ -4,7 +4,7 @@ import logging
 import httpx
 import pytest
 
-from console.logs import PlainFormatter
+from console.server.logs import PlainFormatter
 from tests.operations.helpers import ended_run, hanging_run, metrics_of
 from tests.support.model_server import answer, failure, look
 from tests.support.planter import ADMIN_TOKEN

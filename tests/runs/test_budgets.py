@@ -9,7 +9,7 @@ from tests.support.waiting import wait_for
 
 def set_budgets(tenant, daily=None, monthly=None):
     tenant.planter.python(
-        "from runs import tenants; from runs.models import Tenant\n"
+        "from runs.config import tenants; from runs.models import Tenant\n"
         f"tenants.set_budgets(Tenant.objects.get(id='{tenant.id}'), {daily}, {monthly}, 'test')"
     )
 

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 
 from django.db import transaction
 
+from runs.config.prepare import SessionOptions, prepare
 from runs.models import Run, Session, Tenant
 from runs.models.fields import id_floor
-from runs.prepare import Choice, prepare
 
 ENDINGS = [("ok", None)] * 16 + [
     ("killed", "guardrail/loop"),
@@ -19,7 +19,10 @@ ENDINGS = [("ok", None)] * 16 + [
 
 @transaction.atomic
 def store_runs(number, live=0, days=20):
-    chance, choice = random.Random(number), Choice(bundle="code-reviewer", workspace="demo:shop", model="drill:behave")
+    chance, choice = (
+        random.Random(number),
+        SessionOptions(bundle="code-reviewer", workspace="demo:shop", model="drill:behave"),
+    )
     prepared = prepare(choice)
     tenants = [Tenant.objects.get_or_create(id=f"team-{n}")[0] for n in range(5)]
     bulk = {

@@ -17,8 +17,8 @@ from pathlib import Path
 
 import httpx
 
-from console.cluster.services import end
 from tests.support import services
+from tests.support.cluster.services import end
 from tests.support.rig import agent_files, host_document
 from tests.support.waiting import wait_for
 
@@ -74,7 +74,7 @@ def _migrated(servers):
     template = Installation(Path(tempfile.mkdtemp(prefix="planter-template-")), servers)
     atexit.register(shutil.rmtree, template.folder)
     template.python(
-        "from console.storage import prepare_database; from django.db import connection;"
+        "from console.operations.migrate import prepare_database; from django.db import connection;"
         "prepare_database(); connection.close()"
     )
     return template

@@ -4,11 +4,11 @@ import asyncio
 import json
 import uuid
 
-from runs.kernel.bundle import load_bundle
-from runs.kernel.host import parse_host
-from runs.kernel.keyring import Keyring
-from runs.kernel.run import Run
-from runs.kernel.terms import Installed, RunSpec, Terms
+from runs.kernel.documents.bundle import load_bundle
+from runs.kernel.documents.host import parse_host
+from runs.kernel.documents.keyring import Keyring
+from runs.kernel.run import RunTask
+from runs.kernel.terms.terms import Installed, RunSpec, Terms
 from runs.kernel.workspace import WorkspaceSource
 
 KEY = "sk-test-6f1c9e0b7a5d"
@@ -54,7 +54,7 @@ class Record:
         self.committed = 0
         self.private = False
         self.ending = None
-        self.run = Run(spec, self, program)
+        self.run = RunTask(spec, self, program)
         self.task = asyncio.create_task(self.run.execute())
 
     def __await__(self):

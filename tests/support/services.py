@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import psycopg
 
-from console.cluster.services import CannotStart, end, interrupt_on_termination, throwaway_services
+from tests.support.cluster.services import CannotStart, end, interrupt_on_termination, throwaway_services
 
 DATABASE_URL = os.environ.get("PLANTER_TEST_DATABASE_URL", "")
 REDIS_URL = os.environ.get("PLANTER_TEST_REDIS_URL", "")

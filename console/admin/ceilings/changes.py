@@ -6,7 +6,7 @@ from typing import Any
 
 from django.http import Http404
 
-from runs import policy
+from runs.config import policy
 from runs.kernel.limits.catalog import CATALOG, Limit
 from runs.kernel.limits.units import raw_unit, spell
 from runs.kernel.text import Json, encode

@@ -7,15 +7,15 @@ from functools import cache
 from typing import NamedTuple
 
 from console.admin.ceilings.rows import stored_bundles
-from runs.kernel.bundle import Bundle
+from runs.kernel.documents.bundle import Bundle
+from runs.kernel.documents.host import Host
+from runs.kernel.documents.keyring import Keyring
 from runs.kernel.errors import Refusal
-from runs.kernel.host import Host
-from runs.kernel.keyring import Keyring
-from runs.kernel.ledger import COST
 from runs.kernel.limits.catalog import CATALOG
 from runs.kernel.limits.units import spell
-from runs.kernel.preview import preview_limits
-from runs.kernel.terms import Audience, Installed, Terms
+from runs.kernel.record.ledger import COST
+from runs.kernel.terms.preview import preview_limits
+from runs.kernel.terms.terms import Audience, Installed, Terms
 from runs.models import BundleVersion, Install, Run, Setup
 
 MOST_RUNS = 1000

@@ -6,13 +6,13 @@ from django import forms
 from django.utils.html import format_html
 
 from console.admin.ceilings.changes import merge
-from console.amounts import AmountField
-from runs import policy
-from runs.kernel.documents import Fault, parse_json
-from runs.kernel.host import Host, check_host
-from runs.kernel.ledger import COST, TOKENS
+from console.views.fields import AmountField
+from runs.config import policy
+from runs.kernel.documents.host import Host, check_host
+from runs.kernel.documents.parsing import Fault, parse_json
 from runs.kernel.limits.catalog import CATALOG, Limit
 from runs.kernel.limits.units import kind_of, spell_range
+from runs.kernel.record.ledger import COST, TOKENS
 from runs.kernel.text import Json
 from runs.models import HostPolicy
 from runs.templatetags.planter import pretty

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from console.admin.ceilings.changes import when_unset
-from runs.kernel.bundle import Bundle as LoadedBundle
+from runs.config.cache import ConfigCache
+from runs.kernel.documents.bundle import Bundle as LoadedBundle
+from runs.kernel.documents.host import Host
+from runs.kernel.documents.manifest import Manifest
 from runs.kernel.errors import Refusal
-from runs.kernel.host import Host
 from runs.kernel.limits.catalog import Limit
 from runs.kernel.limits.units import raw_unit, spell, spell_range
-from runs.kernel.manifest import Manifest
-from runs.kernel.resolve import RUN_CLOCKS, Effective, resolve_limits
+from runs.kernel.terms.resolve import RUN_CLOCKS, Effective, resolve_limits
 from runs.models import Bundle
-from runs.snapshot import Snapshot
 
 MOST_ASKS_SHOWN = 3
 
@@ -26,7 +26,7 @@ class Ask(NamedTuple):
 
 
 def stored_bundles() -> list[LoadedBundle]:
-    return Snapshot.current().get(_load_bundles)
+    return ConfigCache.current().get(_load_bundles)
 
 
 def _load_bundles() -> list[LoadedBundle]:

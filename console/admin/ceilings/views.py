@@ -15,10 +15,10 @@ from console.admin.ceilings.changes import Change, changes_between, stored_revis
 from console.admin.ceilings.forms import CeilingsForm, DocumentForm, PolicyForm
 from console.admin.ceilings.rows import Row, stored_bundles
 from console.views.base import administrators_only
-from runs import policy
-from runs.kernel.documents import Fault
+from runs.config import policy
+from runs.kernel.documents.host import Host, parse_host
+from runs.kernel.documents.parsing import Fault
 from runs.kernel.errors import Refusal
-from runs.kernel.host import Host, parse_host
 from runs.kernel.limits.catalog import CATALOG, GROUPS
 from runs.kernel.text import Json, clean
 from runs.models import HostPolicy, Run

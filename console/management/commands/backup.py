@@ -3,8 +3,8 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from console.backup.save import save_backup
 from console.management import base
+from console.operations.backup.save import save_backup
 
 
 class Command(base.Command):

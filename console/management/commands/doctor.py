@@ -7,9 +7,9 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from console.management import base
-from console.management.doctor import examine
-from console.management.findings import lines_of
-from runs.timeline.figures import plural
+from console.operations.doctor import examine
+from console.operations.doctor.findings import lines_of
+from runs.timeline.formats import plural
 
 
 class Command(base.Command):

@@ -5,10 +5,10 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from console.management import base
-from console.storage import prepare_database
-from runs import policy
+from console.operations.migrate import prepare_database
 from runs.access import OPERATOR
-from runs.kernel.host import read_host
+from runs.config import policy
+from runs.kernel.documents.host import read_host
 
 
 class Command(base.Command):

@@ -6,8 +6,8 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from console.management import base
+from runs.config.scaffold import new_bundle_files
 from runs.kernel.errors import Refusal
-from runs.scaffold import new_bundle_files
 
 
 class Command(base.Command):

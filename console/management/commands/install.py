@@ -4,10 +4,10 @@ from django.core.management.base import CommandParser
 from django.db import transaction
 
 from console.management import base
-from console.storage import prepare_database
-from runs import library, tenants
+from console.operations.migrate import prepare_database
 from runs.access import OPERATOR
-from runs.kernel.documents import Fault, parse_json
+from runs.config import bundles, tenants
+from runs.kernel.documents.parsing import Fault, parse_json
 from runs.kernel.errors import Refusal
 from runs.kernel.text import Json
 from runs.models import Install, Tenant
@@ -30,8 +30,8 @@ class Command(base.Command):
             known = Tenant.objects.filter(id=tenant).first()
             owner = known or tenants.create_tenant(tenant, OPERATOR.name)
             key = None if known else tenants.issue_key(owner, OPERATOR.name)
-            library.store(loaded, OPERATOR.name)
-            library.install(owner, loaded.name, settings, OPERATOR.name)
+            bundles.store(loaded, OPERATOR.name)
+            bundles.install(owner, loaded.name, settings, OPERATOR.name)
         if key:
             self.stdout.write(f"Made the tenant {tenant}. Its API key is shown only now: {key}")
         self.stdout.write(f"Installed {loaded.name} (version {loaded.digest[:8]}) for {tenant}.")

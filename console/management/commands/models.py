@@ -7,15 +7,15 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from console.management import base
-from console.management.findings import lines_of, on_one_line, side_by_side
-from console.model_edits import ModelEdit, alias_for, bundles_naming, priced
-from console.model_facts import Facts, facts_of, probe
-from console.storage import prepare_database
+from console.operations.doctor.findings import lines_of, on_one_line, side_by_side
+from console.operations.migrate import prepare_database
+from console.views.models.facts import Facts, facts_of, probe
 from runs.access import OPERATOR
-from runs.kernel.documents import Fault
+from runs.config.models import ModelEdit, alias_for, bundles_naming, priced
+from runs.kernel.documents.host import INVALID, default_alias
+from runs.kernel.documents.parsing import Fault
+from runs.kernel.documents.presets import PRESETS
 from runs.kernel.errors import Refusal
-from runs.kernel.host import INVALID, default_alias
-from runs.kernel.presets import PRESETS
 from runs.kernel.providers.prices import suggested_tariff
 from runs.kernel.text import Json
 

@@ -4,12 +4,12 @@ from django.conf import settings
 from django.core.management.base import CommandParser
 
 from console.management import base
-from console.storage import prepare_database
+from console.operations.migrate import prepare_database
+from console.operations.retention import Pruned, prune
 from runs.access import OPERATOR
 from runs.kernel.errors import Refusal
 from runs.models import AuditEntry
-from runs.retention import Pruned, prune
-from runs.timeline.figures import plural
+from runs.timeline.formats import plural
 
 MOST_DAYS = 36_500
 

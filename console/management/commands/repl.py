@@ -12,12 +12,12 @@ from console.management import base
 from console.management.local_run import add_session_arguments, local_choice
 from console.management.progress import printable
 from console.management.python_input import read_statement
-from console.process import start_runner, stop_runner, tune_process
+from console.server.process import start_runner, stop_runner, tune_process
 from runs.access import OPERATOR
-from runs.admission import NewRun
-from runs.consumers.runner import runner
-from runs.kernel.repl import Repl
-from runs.repl_session import MESSAGE, open_repl
+from runs.journal.admission import NewRun
+from runs.kernel.missions.repl import Repl
+from runs.runner.consumer import runner
+from runs.service import MESSAGE, open_repl
 
 T = TypeVar("T")
 

@@ -3,9 +3,9 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from console.backup.restore import restore_backup
 from console.management import base
-from runs.timeline.figures import plural
+from console.operations.backup.restore import restore_backup
+from runs.timeline.formats import plural
 
 
 class Command(base.Command):

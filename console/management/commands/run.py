@@ -6,17 +6,17 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
+from console.api.schemas import run_json
 from console.management import base
 from console.management.local_run import add_session_arguments, local_choice
 from console.management.progress import Progress, printable
-from console.process import running, tune_process
+from console.server.process import running, tune_process
 from runs import service
 from runs.access import OPERATOR
-from runs.admission import NewRun
-from runs.following import follow
+from runs.journal.admission import NewRun
 from runs.kernel.errors import Stop
 from runs.models import Run
-from runs.report import run_json
+from runs.watchers import follow
 
 INTERRUPTED = "Ctrl-C"
 

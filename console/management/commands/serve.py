@@ -7,10 +7,10 @@ from django.conf import settings
 from django.core.management.base import CommandParser
 from django.db import connection
 
-from console import auth
 from console.management import base
-from console.process import exit_within, tune_process
-from console.storage import prepare_database
+from console.operations.migrate import prepare_database
+from console.server.process import exit_within, tune_process
+from console.views import sign_in_links
 from runs.kernel.errors import Refusal
 
 EVERY_ADDRESS = ("0.0.0.0", "::")
@@ -29,21 +29,21 @@ class Command(base.Command):
         settings.ALLOWED_HOSTS += [shown, *([socket.gethostname()] if host in EVERY_ADDRESS else [])]
         address = settings.PLNT.url or f"http://{shown}:{listener.getsockname()[1]}"
         prepare_database()
-        auth.remember_address(address)
+        sign_in_links.remember_address(address)
         greeting = self._greeting(address)
         connection.close()
         tune_process()
         # Importing Daphne makes its event loop, so it comes after the loop's policy is set.
         from console.asgi import application
-        from console.server import PlanterServer
+        from console.server.daphne import PlanterServer
 
         PlanterServer(application, listener, lambda: print(greeting, flush=True)).run()
         exit_within(2)
 
     def _greeting(self, address: str) -> str:
         lines = [f"Planter is at  {address}/", f"Playground     {address}/playground/"]
-        if newcomer := auth.administrator_without_password():
-            lines.append(f"Sign in once   {address}{auth.sign_in_path(newcomer)}")
+        if newcomer := sign_in_links.administrator_without_password():
+            lines.append(f"Sign in once   {address}{sign_in_links.sign_in_path(newcomer)}")
         return "\n".join([*lines, *(["Press Ctrl-C to stop."] if sys.stdout.isatty() else [])])
 
 

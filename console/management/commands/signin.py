@@ -3,9 +3,9 @@ from typing import Any
 from django.contrib.auth.models import User
 from django.core.management.base import CommandParser
 
-from console import auth
 from console.management import base
-from console.storage import prepare_database
+from console.operations.migrate import prepare_database
+from console.views import sign_in_links
 from runs.kernel.errors import Refusal
 
 
@@ -17,7 +17,9 @@ class Command(base.Command):
 
     def handle(self, *, user: str | None, **_: Any) -> None:
         prepare_database()
-        account = User.objects.filter(username=user, is_active=True).first() if user else auth.first_administrator()
+        account = (
+            User.objects.filter(username=user, is_active=True).first() if user else sign_in_links.first_administrator()
+        )
         if account is None:
             raise Refusal("not_found", f"There is no active user called {user}.")
-        self.stdout.write(auth.known_address() + auth.sign_in_path(account))
+        self.stdout.write(sign_in_links.known_address() + sign_in_links.sign_in_path(account))

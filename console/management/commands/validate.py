@@ -5,12 +5,12 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from console.management import base
-from console.storage import has_database
-from runs import policy
-from runs.kernel.host import Host, parse_host, read_host
+from console.operations.migrate import has_database
+from runs.config import policy
+from runs.kernel.documents.host import Host, parse_host, read_host
 from runs.kernel.limits.catalog import CATALOG
 from runs.kernel.limits.units import spell
-from runs.kernel.preview import DECIDED_BY, preview_limits
+from runs.kernel.terms.preview import DECIDED_BY, preview_limits
 
 
 class Command(base.Command):

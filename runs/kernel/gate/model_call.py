@@ -7,23 +7,22 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from runs.kernel import ledger
+from runs.kernel.documents.host import DRILL, Model
 from runs.kernel.errors import Refusal, Stop
-from runs.kernel.events import Draft
-from runs.kernel.gate.core import Gate
+from runs.kernel.gate.gate import Gate
 from runs.kernel.gate.prompt_bound import PromptBound
-from runs.kernel.host import DRILL, Model
 from runs.kernel.limits.meters import Meters
 from runs.kernel.messages import Message, Reply, Request, ToolCall, ToolSchema
 from runs.kernel.providers import connect
 from runs.kernel.providers.base import ModelError, Provider
 from runs.kernel.providers.pools import current_pool
+from runs.kernel.record import ledger
+from runs.kernel.record.events import Draft
 from runs.kernel.text import Json
 
 MAX_RETRIES = 2
 MAX_ADJUSTMENTS = 4
 BACKOFF_SECONDS = 0.25
-BYTES_PER_TOKEN = 4  # For estimates only, never for a reservation.
 _TIMEOUT = "llm_request_timeout_ms"
 
 
@@ -149,7 +148,9 @@ class ModelCall:
         self.bound.learn(self._request, reply.usage)
         if reply.usage:
             return ledger.measured(held, self._prices, reply.usage)
-        return ledger.unmeasured(held, -(-body_bytes // BYTES_PER_TOKEN), -(-reply.message().size // BYTES_PER_TOKEN))
+        return ledger.unmeasured(
+            held, -(-body_bytes // ledger.BYTES_PER_TOKEN), -(-reply.message().size // ledger.BYTES_PER_TOKEN)
+        )
 
     def _settle(self, settled: ledger.Receipt) -> None:
         self._receipt = settled

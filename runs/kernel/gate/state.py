@@ -8,13 +8,13 @@ from contextlib import AsyncExitStack
 from typing import Any, TypeVar
 
 from runs.kernel.errors import Stop
-from runs.kernel.ledger import Ledger
 from runs.kernel.limits.meters import Meters
 from runs.kernel.providers.base import Provider
-from runs.kernel.recorder import Recorder
-from runs.kernel.terms import RunSpec
-from runs.kernel.trace import Trace
-from runs.kernel.workspace import Workspace
+from runs.kernel.record.ledger import Ledger
+from runs.kernel.record.recorder import Recorder
+from runs.kernel.record.trace import Trace
+from runs.kernel.terms.terms import RunSpec
+from runs.kernel.workspace import OpenWorkspace
 
 T = TypeVar("T")
 
@@ -32,17 +32,17 @@ class RunState:
         self.call_numbers = itertools.count(1)
         self.in_flight = self.withheld = 0
         self.providers: dict[str, Provider] = {}
-        self.workspace: Workspace | None = None
+        self.workspace: OpenWorkspace | None = None
         self.cleanup = AsyncExitStack()  # Unwound after the work has ended, however it ended, and never cancelled.
-        self.ending: Stop | None = None
+        self.halted_by: Stop | None = None
         self.kill_recorded = False
         self.task: asyncio.Task[Any] | None = None
         self._shared: dict[object, Any] = {}
 
     def halt(self, stop: Stop) -> None:
         """End the whole run now. The first cause stands, and nothing inside the run can undo it."""
-        if self.ending is None:
-            self.ending = stop
+        if self.halted_by is None:
+            self.halted_by = stop
             if self.task and self.task is not asyncio.current_task():
                 self.task.cancel()
 

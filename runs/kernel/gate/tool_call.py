@@ -6,7 +6,7 @@ from functools import partial
 from typing import Literal
 
 from runs.kernel.errors import CallFailed, Stop
-from runs.kernel.gate.core import Gate
+from runs.kernel.gate.gate import Gate
 from runs.kernel.limits.catalog import WORD_BYTES
 from runs.kernel.text import Json, byte_size, clean, cut, encode
 from runs.kernel.tools.base import Context, Output, Tool
@@ -29,7 +29,7 @@ async def call_tool(gate: Gate, tool: Tool, args: Json, side: Side, inside: int 
     except CallFailed as failure:
         output = Output(failure.message, ok=False, detail={"limit": failure.limit} if failure.limit else None)
     except asyncio.CancelledError:
-        if gate.run.ending is None:  # Only its caller was stopped, so the trace goes on, and the call needs an end.
+        if gate.run.halted_by is None:  # Only its caller was stopped, so the trace goes on, and the call needs an end.
             _record_result(gate, about, Output("Stopped before it finished.", ok=False))
         raise
     output = Output(gate.run.terms.keyring.scrub(clean(output.text)), output.ok, output.detail)

@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import Literal
 
 from runs.kernel.errors import CallFailed, Stop
-from runs.kernel.gate.core import Gate
+from runs.kernel.gate.gate import Gate
+from runs.kernel.interpreter.errors import Resource
+from runs.kernel.interpreter.execution import Bounds, Printed
 from runs.kernel.limits.catalog import WORD_BYTES
-from runs.kernel.sandbox.errors import Resource
-from runs.kernel.sandbox.session import Bounds, Printed
 
 KEPT = "evaluation_memory_bytes"
 

@@ -1,10 +1,10 @@
 """Code mode: the tool `run_python`, by which a model evaluates programs in its own default mission."""
 
 from runs.kernel.errors import UnusableCall
-from runs.kernel.gate.core import Gate
+from runs.kernel.gate.gate import Gate
 from runs.kernel.missions.functions import signature
 from runs.kernel.missions.mission import DEFAULT, Evaluation, Mission, shorten
-from runs.kernel.terms import AgentSpec
+from runs.kernel.terms.terms import AgentSpec
 from runs.kernel.text import Json
 from runs.kernel.toolbox import Toolbox
 from runs.kernel.tools.base import Context, Output, Tool

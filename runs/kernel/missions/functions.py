@@ -3,11 +3,11 @@
 import keyword
 
 from runs.kernel.errors import CallFailed, UnusableCall
-from runs.kernel.gate.core import Gate
+from runs.kernel.gate.gate import Gate
 from runs.kernel.gate.tool_call import Side, call_tool, refuse_call
-from runs.kernel.sandbox.errors import ProgramError
-from runs.kernel.sandbox.session import Call, Raise
-from runs.kernel.sandbox.values import copy_out
+from runs.kernel.interpreter.errors import ProgramError
+from runs.kernel.interpreter.execution import Call, Raise
+from runs.kernel.interpreter.values import copy_out
 from runs.kernel.text import Json, cut, suggestion
 from runs.kernel.toolbox import Toolbox
 from runs.kernel.tools.base import Tool

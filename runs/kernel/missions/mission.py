@@ -12,18 +12,18 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from runs.kernel.documents.manifest import Manifest
 from runs.kernel.errors import CallFailed
-from runs.kernel.gate.core import Gate
+from runs.kernel.gate.gate import Gate
 from runs.kernel.gate.state import RunState
-from runs.kernel.manifest import Manifest
+from runs.kernel.interpreter.checker import find_problems
+from runs.kernel.interpreter.errors import Exhausted, ProgramError
+from runs.kernel.interpreter.execution import Interpreter, Printed, Saved, open_session
+from runs.kernel.interpreter.source_map import Source
+from runs.kernel.interpreter.values import Copy, copy_out
+from runs.kernel.interpreter.workers import EVALUATIONS
 from runs.kernel.missions.bounds import KEPT, SandboxLimits
 from runs.kernel.missions.functions import ToolFunctions, is_name, signature
-from runs.kernel.sandbox.checker import find_problems
-from runs.kernel.sandbox.errors import Exhausted, ProgramError
-from runs.kernel.sandbox.session import Printed, Saved, Session, open_session
-from runs.kernel.sandbox.source import Source
-from runs.kernel.sandbox.values import Copy, copy_out
-from runs.kernel.sandbox.workers import EVALUATIONS
 from runs.kernel.text import byte_size, clean, cut
 from runs.kernel.toolbox import Toolbox
 
@@ -125,7 +125,7 @@ class Mission:
             raise CallFailed(clean(str(error))) from None
 
     @asynccontextmanager
-    async def _session(self, printed: Printed, number: int | None = None) -> AsyncIterator[Session]:
+    async def _session(self, printed: Printed, number: int | None = None) -> AsyncIterator[Interpreter]:
         functions = ToolFunctions(self._gate, self._toolbox, "mission", number)
         async with open_session(EVALUATIONS, self._limits.bounds, functions.call, printed) as session:
             if self._saved:

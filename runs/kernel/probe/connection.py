@@ -2,9 +2,9 @@
 
 import asyncio
 
+from runs.kernel.documents.host import Credential, Model
+from runs.kernel.documents.keyring import Keyring
 from runs.kernel.errors import Stop
-from runs.kernel.host import Credential, Model
-from runs.kernel.keyring import Keyring
 from runs.kernel.limits.catalog import CATALOG
 from runs.kernel.probe.report import PRESENT, REACHABLE, Check, Report, Status
 from runs.kernel.providers.base import ModelError

@@ -3,13 +3,13 @@
 import asyncio
 from dataclasses import dataclass, replace
 
+from runs.kernel.documents.host import Credential, Model
+from runs.kernel.documents.keyring import Keyring
+from runs.kernel.documents.presets import Forcing
 from runs.kernel.gate.model_call import MAX_ADJUSTMENTS
 from runs.kernel.gate.prompt_bound import PromptBound
-from runs.kernel.host import Credential, Model
-from runs.kernel.keyring import Keyring
 from runs.kernel.limits.catalog import CATALOG, WORD_BYTES
 from runs.kernel.messages import Message, Reply, Request, ToolSchema, Usage
-from runs.kernel.presets import Forcing
 from runs.kernel.probe.connection import reach
 from runs.kernel.probe.report import CAP, FORCING, PRESENT, TOOLS, USAGE, Check, Report
 from runs.kernel.providers.base import ModelError

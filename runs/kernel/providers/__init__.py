@@ -1,6 +1,6 @@
 """Model servers, behind one protocol."""
 
-from runs.kernel.host import DRILL, Credential, Model
+from runs.kernel.documents.host import DRILL, Credential, Model
 from runs.kernel.providers.base import Provider
 from runs.kernel.providers.drills import DrillProvider
 from runs.kernel.providers.pools import close_connections

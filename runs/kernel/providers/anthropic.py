@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from io import StringIO
 
+from runs.kernel.documents.presets import Forcing
 from runs.kernel.messages import Message, Request
-from runs.kernel.presets import Forcing
 from runs.kernel.providers.calls import as_object
 from runs.kernel.providers.dialect import Dialect, in_turns, offer, own_fields
 from runs.kernel.providers.reader import Reader, are_counts, sound_usage

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from runs.kernel.documents.presets import Forcing
 from runs.kernel.messages import Message, Request, ToolSchema
-from runs.kernel.presets import Forcing
 from runs.kernel.providers.reader import Reader
 from runs.kernel.providers.target import Target
 from runs.kernel.text import Json

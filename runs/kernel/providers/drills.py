@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
+from runs.kernel.documents.host import DRILL_PREFIX, Model, Tariff
 from runs.kernel.errors import Refusal
-from runs.kernel.host import DRILL_PREFIX, Model, Tariff
 from runs.kernel.messages import Message, Reply, Request, ToolCall, Usage
 from runs.kernel.providers.base import Listener
 from runs.kernel.text import Json, encode, suggestion

@@ -1,6 +1,6 @@
 """What is kept out of a reply's text as it streams, wherever the chunks divide it."""
 
-from runs.kernel.keyring import REDACTED
+from runs.kernel.documents.keyring import REDACTED
 
 OPEN, CLOSE = "<think>", "</think>"
 _KEPT_INDENT = 64

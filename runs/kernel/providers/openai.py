@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from io import StringIO
 from typing import Any
 
+from runs.kernel.documents.presets import Forcing
 from runs.kernel.messages import Message, Request, ToolCall
-from runs.kernel.presets import Forcing
 from runs.kernel.providers import failures
 from runs.kernel.providers.calls import as_object
 from runs.kernel.providers.dialect import Dialect, as_functions, bearer, in_turns, offer, own_fields

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from runs.kernel.presets import PRESETS
+from runs.kernel.documents.presets import PRESETS
 from runs.kernel.text import Json
 
 _THEIR_PROVIDER = {"gemini": "google"}

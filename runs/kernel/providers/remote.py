@@ -6,9 +6,9 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from runs.kernel.host import Credential, Model
+from runs.kernel.documents.host import Credential, Model
+from runs.kernel.documents.presets import PRESETS
 from runs.kernel.messages import Reply, Request
-from runs.kernel.presets import PRESETS
 from runs.kernel.providers import anthropic, failures, ollama, openai
 from runs.kernel.providers.base import Listener, ModelError
 from runs.kernel.providers.framing import parse

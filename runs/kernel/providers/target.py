@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from runs.kernel.host import Credential, Model
-from runs.kernel.keyring import REDACTED, SHORTEST_SECRET
-from runs.kernel.presets import PRESETS, Forcing
+from runs.kernel.documents.host import Credential, Model
+from runs.kernel.documents.keyring import REDACTED, SHORTEST_SECRET
+from runs.kernel.documents.presets import PRESETS, Forcing
 from runs.kernel.text import Json, clean, encode
 
 QUOTED_CHARACTERS = 500
@@ -21,7 +21,7 @@ _PASTED_TAILS = {
 
 
 @dataclass
-class Manner:
+class LearnedQuirks:
     """How to ask one model. It starts as the preset says, and learns from refusals for the life of the process."""
 
     forcing: Forcing
@@ -78,7 +78,7 @@ def _locate(provider: str, base_url: str | None) -> tuple[str, str]:
 
 
 @lru_cache(maxsize=1024)
-def _manner_of(provider: str, name: str, address: str, params: bytes) -> Manner:
+def _manner_of(provider: str, name: str, address: str, params: bytes) -> LearnedQuirks:
     """One for each model and its params, since those can decide what a server accepts."""
     preset = PRESETS[provider]
-    return Manner(preset.forcing, preset.cap_field, preset.keeps_connections)
+    return LearnedQuirks(preset.forcing, preset.cap_field, preset.keeps_connections)

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from runs.kernel.documents import Fault
+from runs.kernel.documents.json_schema import check_schema, check_value
+from runs.kernel.documents.parsing import Fault
 from runs.kernel.errors import UnusableCall
-from runs.kernel.json_schema import check_schema, check_value
 from runs.kernel.text import Json
 
 _NAMED_SCHEMAS = ("properties", "$defs", "definitions", "dependentSchemas")

@@ -16,9 +16,9 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 
-from runs.kernel.documents import Fault
+from runs.kernel.documents.host import ToolServer
+from runs.kernel.documents.parsing import Fault
 from runs.kernel.errors import CallFailed, Stop
-from runs.kernel.host import ToolServer
 from runs.kernel.text import Json, cut, encode, suggestion
 from runs.kernel.tool_servers.arguments import parser
 from runs.kernel.tool_servers.http import HttpLink

@@ -5,9 +5,9 @@ import os
 import shutil
 from dataclasses import dataclass, field
 
+from runs.kernel.documents.host import HttpTransport, StdioTransport, ToolServer
+from runs.kernel.documents.keyring import Keyring
 from runs.kernel.errors import Stop
-from runs.kernel.host import HttpTransport, StdioTransport, ToolServer
-from runs.kernel.keyring import Keyring
 
 INHERITED = ("PATH", "HOME", "LANG", "TMPDIR")
 

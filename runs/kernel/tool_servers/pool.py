@@ -4,11 +4,11 @@ import asyncio
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from runs.kernel.documents.host import ToolServer
+from runs.kernel.documents.keyring import Keyring
 from runs.kernel.errors import Stop
-from runs.kernel.gate.core import Gate
+from runs.kernel.gate.gate import Gate
 from runs.kernel.gate.state import RunState
-from runs.kernel.host import ToolServer
-from runs.kernel.keyring import Keyring
 from runs.kernel.limits.catalog import CATALOG
 from runs.kernel.tool_servers.launch import resolve
 from runs.kernel.tools.base import Tool
@@ -87,7 +87,7 @@ class _Pool:
 
     def _was_cut_short(self) -> bool:
         work = self._run.task
-        stop = self._run.ending or (work.exception() if work and not work.cancelled() else None)
+        stop = self._run.halted_by or (work.exception() if work and not work.cancelled() else None)
         return isinstance(stop, Stop) and stop.stopped in ("killed", "lost")
 
 

@@ -1,10 +1,10 @@
 """The built-in tools."""
 
 from runs.kernel.tools.base import Tool
+from runs.kernel.tools.bubblewrap import sandbox_problem
 from runs.kernel.tools.execute import EXECUTE
 from runs.kernel.tools.list_files import LIST_FILES
 from runs.kernel.tools.read_file import READ_FILE
-from runs.kernel.tools.sandbox import sandbox_problem
 from runs.kernel.tools.search import SEARCH
 from runs.kernel.tools.write_file import WRITE_FILE
 

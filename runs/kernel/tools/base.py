@@ -6,7 +6,7 @@ from typing import Literal
 
 from runs.kernel.messages import ToolSchema
 from runs.kernel.text import Json
-from runs.kernel.workspace import Workspace
+from runs.kernel.workspace import OpenWorkspace
 
 Effect = Literal["read", "write"]
 
@@ -20,7 +20,7 @@ class Output:
 
 @dataclass(frozen=True, slots=True)
 class Context:
-    workspace: Workspace | None
+    workspace: OpenWorkspace | None
     max_bytes: int  # The most output that the call may hold in memory.
     hold: Callable[[int], None]  # Reports bytes held, on the event loop. Past `max_bytes` it raises `CallFailed`.
     call: int  # The call's number in its run, by which events refer to it.

@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, ConfigDict, Field
 
-from runs.kernel.documents import Fault, Section, validate
+from runs.kernel.documents.parsing import Fault, Section, validate
 from runs.kernel.errors import CallFailed, UnusableCall
 from runs.kernel.text import Json, cut
 from runs.kernel.tools.base import Context, Effect, Output, Tool
-from runs.kernel.workspace import Workspace
+from runs.kernel.workspace import OpenWorkspace
 from runs.kernel.workspace.jobs import in_turns
 from runs.kernel.workspace.listing import nearest
 from runs.kernel.workspace.view import Missing, meant, shown
@@ -38,7 +38,7 @@ def built_in(
     effect: Effect,
     arguments: type[Arguments],
     properties: Json,
-    action: Callable[[Workspace, Context, Json], Awaitable[Output]],
+    action: Callable[[OpenWorkspace, Context, Json], Awaitable[Output]],
 ) -> Tool:
     required = [key for key, field in arguments.model_fields.items() if field.is_required()]
 
@@ -62,7 +62,7 @@ def built_in(
     return Tool(name, description, schema, effect, parse, run)
 
 
-async def _explain(workspace: Workspace, path: str, error: OSError) -> str:
+async def _explain(workspace: OpenWorkspace, path: str, error: OSError) -> str:
     message = f"{cut(path, 300)}: {error.strerror}."
     if isinstance(error, Missing):
         message += " Paths are relative to the workspace."

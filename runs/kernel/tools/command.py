@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from runs.kernel.tools import sandbox
+from runs.kernel.tools import bubblewrap
 from runs.kernel.workspace import WorkspaceSource
 from runs.kernel.workspace.copies import Copy
 from runs.kernel.workspace.disk import MAX_FILES, Size, limit_text, measure
@@ -34,11 +34,11 @@ class Command:
         self._status_fd, writer = os.pipe()
         try:
             os.set_blocking(self._status_fd, False)
-            line = sandbox.confined(argv, str(self._copy.files), self._source, writer)
+            line = bubblewrap.confined(argv, str(self._copy.files), self._source, writer)
             async with asyncio.timeout(seconds):
                 code = await supervise(line, {}, self._take, [self._watch_processes, self._watch_disk], [writer])
             if code > 0 and self._reported("exit-code") is None:  # The code is bubblewrap's own.
-                raise sandbox.no_sandbox(self.output.decode(errors="replace"))
+                raise bubblewrap.no_sandbox(self.output.decode(errors="replace"))
             return code if code >= 0 else 128 - code
         except TimeoutError:
             raise Overrun(f"it timed out after {seconds:g} s") from None
@@ -86,11 +86,11 @@ class Command:
 
 
 def _check_processes(processes: list[str]) -> None:
-    if len(processes) > sandbox.MAX_PROCESSES:
-        raise Overrun(f"it had more than {sandbox.MAX_PROCESSES} processes")
+    if len(processes) > bubblewrap.MAX_PROCESSES:
+        raise Overrun(f"it had more than {bubblewrap.MAX_PROCESSES} processes")
     pages = 0
     for process in processes:
         with suppress(OSError, IndexError), open(f"{process}/statm", "rb", 0) as figures:
             pages += int(figures.read(100).split()[1])
-    if pages * os.sysconf("SC_PAGE_SIZE") > sandbox.MEMORY_BYTES:
-        raise Overrun(f"it used more than {sandbox.MEMORY_BYTES // 10**6:,} MB of memory")
+    if pages * os.sysconf("SC_PAGE_SIZE") > bubblewrap.MEMORY_BYTES:
+        raise Overrun(f"it used more than {bubblewrap.MEMORY_BYTES // 10**6:,} MB of memory")

@@ -10,10 +10,10 @@ from pydantic import AfterValidator, Field, field_validator
 
 from runs.kernel.text import Json, suggestion
 from runs.kernel.tools.base import Context, Output
+from runs.kernel.tools.bubblewrap import search_path
 from runs.kernel.tools.builtin import STRING, Arguments, built_in, without_nul
 from runs.kernel.tools.command import Command, Overrun
-from runs.kernel.tools.sandbox import search_path
-from runs.kernel.workspace import Workspace, WorkspaceSource
+from runs.kernel.workspace import OpenWorkspace, WorkspaceSource
 
 _HEAD_BYTES, _TAIL_BYTES = 5000, 10_000  # Test runners put their verdict last.
 _LAUNCHER = "nice: "  # How the last of the sandbox's wrappers starts its own errors.
@@ -38,7 +38,7 @@ class ExecuteArguments(Arguments):
         return argv
 
 
-async def _execute(workspace: Workspace, context: Context, args: Json) -> Output:
+async def _execute(workspace: OpenWorkspace, context: Context, args: Json) -> Output:
     with workspace.writing() as copy:
         command = Command(copy, workspace.source, await workspace.measured(copy), context.hold)
         code = size = None

@@ -5,7 +5,7 @@ from pydantic import Field
 from runs.kernel.text import Json, byte_size
 from runs.kernel.tools.base import Context, Output
 from runs.kernel.tools.builtin import INTEGER, STRING, Arguments, PathText, built_in
-from runs.kernel.workspace import Workspace
+from runs.kernel.workspace import OpenWorkspace
 from runs.kernel.workspace.jobs import Job, in_turns
 from runs.kernel.workspace.listing import breadth_first
 from runs.kernel.workspace.pages import PAGE_BYTES
@@ -19,7 +19,7 @@ class ListArguments(Arguments):
     depth: int = Field(2, ge=0)
 
 
-async def _list(workspace: Workspace, _: Context, args: Json) -> Output:
+async def _list(workspace: OpenWorkspace, _: Context, args: Json) -> Output:
     return Output(await in_turns(_lines(workspace.view, meant(args["path"]), args["depth"])))
 
 

@@ -7,7 +7,7 @@ from pydantic import Field, field_validator, model_validator
 from runs.kernel.text import Json
 from runs.kernel.tools.base import Context, Output
 from runs.kernel.tools.builtin import INTEGER, STRING, Arguments, PathText, built_in
-from runs.kernel.workspace import Workspace
+from runs.kernel.workspace import OpenWorkspace
 from runs.kernel.workspace.hidden import HEAD_BYTES
 from runs.kernel.workspace.jobs import Job, finish, in_turns
 from runs.kernel.workspace.pages import page
@@ -37,7 +37,7 @@ class ReadArguments(Arguments):
         return self
 
 
-async def _read(workspace: Workspace, _: Context, args: Json) -> Output:
+async def _read(workspace: OpenWorkspace, _: Context, args: Json) -> Output:
     path, start, end = meant(args["path"]), args["start"] or 1, args["end"]
     with workspace.view.find(path) as entry, entry.open() as file:
         if start == 1 or len(file.head) < HEAD_BYTES:  # It is in hand already, and a thread would cost more.

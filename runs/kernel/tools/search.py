@@ -10,7 +10,7 @@ from runs.kernel.errors import CallFailed
 from runs.kernel.text import Json, byte_size, cut
 from runs.kernel.tools.base import Context, Output
 from runs.kernel.tools.builtin import STRING, Arguments, PathText, built_in
-from runs.kernel.workspace import Workspace
+from runs.kernel.workspace import OpenWorkspace
 from runs.kernel.workspace.hidden import HEAD_BYTES
 from runs.kernel.workspace.jobs import Job, in_turns
 from runs.kernel.workspace.pages import PAGE_BYTES, text_start
@@ -118,7 +118,7 @@ def _results(view: View, pattern: str, path: str) -> Job[str]:
     return "\n".join(search.lines) or "[No matches.]"
 
 
-async def _search(workspace: Workspace, _: Context, args: Json) -> Output:
+async def _search(workspace: OpenWorkspace, _: Context, args: Json) -> Output:
     return Output(await in_turns(_results(workspace.view, args["pattern"], meant(args["path"]))))
 
 

@@ -12,7 +12,7 @@ from runs.kernel.text import Json, cut
 from runs.kernel.tools.base import Context, Output
 from runs.kernel.tools.builtin import STRING, Arguments, PathText, built_in
 from runs.kernel.tools.diff import unified_diff
-from runs.kernel.workspace import Workspace
+from runs.kernel.workspace import OpenWorkspace
 from runs.kernel.workspace.copies import Copy
 from runs.kernel.workspace.disk import MAX_FILES, Size, limit_text
 from runs.kernel.workspace.hidden import holds_private_key
@@ -39,7 +39,7 @@ class _Before(NamedTuple):
     mode: int
 
 
-async def _write(workspace: Workspace, _: Context, args: Json) -> Output:
+async def _write(workspace: OpenWorkspace, _: Context, args: Json) -> Output:
     path, content = args["path"], args["content"].encode()
     if os.path.basename(path) in ("", ".", ".."):
         raise CallFailed(f"{cut(path, 300)!r} names a folder. Give a file's path; its folders are made as needed.")

@@ -5,13 +5,13 @@ from contextlib import closing
 from typing import Any
 
 from runs.kernel.errors import Stop
-from runs.kernel.gate.core import Gate
+from runs.kernel.gate.gate import Gate
+from runs.kernel.interpreter.errors import Exhausted, ProgramError
+from runs.kernel.interpreter.execution import Interpreter, Printed, open_session
+from runs.kernel.interpreter.source_map import Source
+from runs.kernel.interpreter.values import copy_out
+from runs.kernel.interpreter.workers import WORKFLOWS
 from runs.kernel.missions.bounds import SandboxLimits
-from runs.kernel.sandbox.errors import Exhausted, ProgramError
-from runs.kernel.sandbox.session import Printed, Session, open_session
-from runs.kernel.sandbox.source import Source
-from runs.kernel.sandbox.values import copy_out
-from runs.kernel.sandbox.workers import WORKFLOWS
 from runs.kernel.text import byte_size, clean, encode
 from runs.kernel.toolbox import Toolbox
 from runs.kernel.workflow.capabilities import Capabilities
@@ -45,7 +45,7 @@ async def run_workflow(gate: Gate) -> Any:
     return result
 
 
-async def _run(gate: Gate, session: Session, source: Source) -> Any:
+async def _run(gate: Gate, session: Interpreter, source: Source) -> Any:
     spec = gate.run.spec
     message = {"text": spec.text} if spec.input is None else spec.input
     await session.run(source)

@@ -5,18 +5,18 @@ import itertools
 from collections import deque
 from typing import Any
 
-from runs.kernel.agent import Agent
-from runs.kernel.documents import Fault
+from runs.kernel.agents.agent import Agent
+from runs.kernel.documents.json_schema import check_schema
+from runs.kernel.documents.parsing import Fault
 from runs.kernel.errors import Refusal, Stop
-from runs.kernel.gate.core import Gate
-from runs.kernel.json_schema import check_schema
+from runs.kernel.gate.gate import Gate
+from runs.kernel.interpreter.errors import ProgramError
+from runs.kernel.interpreter.execution import Call, Raise
+from runs.kernel.interpreter.pending import Later
+from runs.kernel.interpreter.values import copy_out
 from runs.kernel.missions import Mission, open_mission
 from runs.kernel.missions.functions import ToolFunctions
 from runs.kernel.missions.mission import DEFAULT
-from runs.kernel.sandbox.errors import ProgramError
-from runs.kernel.sandbox.pending import Later
-from runs.kernel.sandbox.session import Call, Raise
-from runs.kernel.sandbox.values import copy_out
 from runs.kernel.text import Json, byte_size, clean, cut, suggestion
 from runs.kernel.toolbox import Toolbox
 from runs.kernel.workflow.llm import ask

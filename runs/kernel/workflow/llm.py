@@ -4,10 +4,10 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from runs.kernel.documents import Fault
-from runs.kernel.gate.core import Gate
+from runs.kernel.documents.json_schema import check_value
+from runs.kernel.documents.parsing import Fault
+from runs.kernel.gate.gate import Gate
 from runs.kernel.gate.model_call import ModelCall
-from runs.kernel.json_schema import check_value
 from runs.kernel.messages import Message, Reply
 from runs.kernel.providers.base import ModelError
 from runs.kernel.text import Json, encode

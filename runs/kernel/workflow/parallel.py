@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from runs.kernel.gate.core import Gate
-from runs.kernel.sandbox.pending import Group, Later
-from runs.kernel.sandbox.session import Call, Raise
+from runs.kernel.gate.gate import Gate
+from runs.kernel.interpreter.execution import Call, Raise
+from runs.kernel.interpreter.pending import Group, Later
 
 FORK, FAIL, JOIN = "_planter_fork", "_planter_fail", "_planter_join"
 DEEPEST = 100

@@ -3,14 +3,14 @@
 from runs.kernel.workspace.browsing import Item, browse, preview
 from runs.kernel.workspace.clones import fetch_clone, public_url
 from runs.kernel.workspace.copies import has_copy
+from runs.kernel.workspace.opened import OpenWorkspace, open_workspace
 from runs.kernel.workspace.patch import session_patch
 from runs.kernel.workspace.prune import prune_clones, prune_copies
-from runs.kernel.workspace.session import Workspace, open_workspace
 from runs.kernel.workspace.source import WorkspaceSource, check_folder
 
 __all__ = [
     "Item",
-    "Workspace",
+    "OpenWorkspace",
     "WorkspaceSource",
     "browse",
     "check_folder",

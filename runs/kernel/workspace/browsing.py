@@ -12,8 +12,8 @@ from runs.kernel.text import clean
 from runs.kernel.workspace.clones import cloned
 from runs.kernel.workspace.copies import Copy, has_copy
 from runs.kernel.workspace.listing import names_in
+from runs.kernel.workspace.opened import source_view
 from runs.kernel.workspace.pages import decoded, text_start
-from runs.kernel.workspace.session import source_view
 from runs.kernel.workspace.source import WorkspaceSource
 from runs.kernel.workspace.view import Missing, View, meant, shown
 

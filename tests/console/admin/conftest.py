@@ -1,11 +1,12 @@
 import pytest
 from django.utils import timezone
 
-from runs import library, policy, tenants
-from runs.kernel.bundle import load_bundle
-from runs.kernel.host import parse_host
+from runs.config import bundles as library
+from runs.config import policy, tenants
+from runs.config.prepare import SessionOptions, prepare
+from runs.kernel.documents.bundle import load_bundle
+from runs.kernel.documents.host import parse_host
 from runs.models import Run, Session
-from runs.prepare import Choice, prepare
 from tests.support.rig import agent_files, host_document
 
 
@@ -36,7 +37,7 @@ def past_run(acme):
     """Stores a finished run of an installed bundle, under the policy in force."""
 
     def store(bundle, peaks=None, **more):
-        now, setup = timezone.now(), prepare(Choice("acme", bundle)).setup_id
+        now, setup = timezone.now(), prepare(SessionOptions("acme", bundle)).setup_id
         session = Session.objects.create(tenant=acme, created_at=now, choice={})
         fields = {"model": "main", "status": "stopped", "outcome": "ok", "created_at": now, "ended_at": now} | more
         return Run.objects.create(session=session, tenant=acme, setup_id=setup, bundle=bundle, peaks=peaks, **fields)

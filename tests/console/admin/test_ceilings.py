@@ -3,7 +3,7 @@ import json
 import pytest
 
 from console.admin.ceilings import effects
-from runs import policy
+from runs.config import policy
 from runs.kernel.limits.catalog import CATALOG
 from runs.models import AuditEntry
 from tests.support.rig import KEY, PRICED

@@ -9,8 +9,9 @@ from django.urls import reverse
 from django.utils import timezone
 
 from console.admin import base
-from runs import allowances, library, tenants
-from runs.kernel.bundle import load_bundle
+from runs import budgets
+from runs.config import bundles, tenants
+from runs.kernel.documents.bundle import load_bundle
 from runs.models import ApiKey, AuditEntry, Bundle, Controls, Event, Install, Receipt, Runner, Tenant, Workspace
 from tests.support.rig import agent_files
 
@@ -104,8 +105,8 @@ def test_a_tenant_is_made_changed_and_deleted_on_the_record(admin_client, admin_
     admin_client.post("/admin/runs/tenant/add/", {"id": "new", "members": [admin_user.pk], "daily_microusd": "5"})
     tenant = Tenant.objects.get()
     assert (tenant.daily_microusd, list(tenant.members.all())) == (5_000_000, [admin_user])
-    [budget] = allowances.tenant_budgets(tenant)
-    allowances.take(budget.counter(), 9, 9)
+    [budget] = budgets.tenant_budgets(tenant)
+    budgets.take(budget.counter(), 9, 9)
     admin_client.post("/admin/runs/tenant/new/change/", {"paused": "on", "daily_microusd": "$0.25"})
     assert Tenant.objects.values_list("paused", "daily_microusd").get() == (True, 250_000)
     assert budget.counter().used == 0
@@ -158,7 +159,7 @@ def test_a_bundle_takes_only_its_own_versions_and_a_shipped_one_stays(admin_clie
 
 @pytest.mark.parametrize("config", ["", "[]", "{", '{"tone": NaN}', '{"tone": "\\u0000"}', '{"tone": "\\ud800"}'])
 def test_an_install_needs_settings_that_its_bundle_accepts(admin_client, acme, config):
-    library.store(load_bundle(agent_files(prompt="Be {{ config.tone }}."), "toned"), "bo")
+    bundles.store(load_bundle(agent_files(prompt="Be {{ config.tone }}."), "toned"), "bo")
     fields = {"tenant": "acme", "bundle": "toned"}
     assert "config" in errors(admin_client.post("/admin/runs/install/add/", fields | {"config": config}))
     admin_client.post("/admin/runs/install/add/", fields | {"config": '{"tone": "kind"}'})

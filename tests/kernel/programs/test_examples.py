@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from runs.kernel.bundle import load_bundle, load_folder
+from runs.kernel.documents.bundle import load_bundle, load_folder
 from runs.kernel.missions.code_mode import MODULES
 from tests.support.model_server import answer, call, failure
 

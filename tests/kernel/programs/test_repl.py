@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from runs.kernel.errors import Stop
-from runs.kernel.repl import Repl
+from runs.kernel.missions.repl import Repl
 from tests.kernel.programs.helpers import SPIN
 from tests.support.rig import agent
 from tests.support.waiting import eventually

@@ -154,7 +154,7 @@ async def test_a_crashed_worker_fails_one_workflow(rig):
 
 def test_monty_is_not_imported_until_it_is_used():
     code = (
-        "import asyncio, sys, runs.kernel.run, runs.kernel.repl, runs.kernel.sandbox as sandbox\n"
+        "import asyncio, sys, runs.kernel.run, runs.kernel.missions.repl, runs.kernel.interpreter as sandbox\n"
         "asyncio.run(sandbox.close_sandboxes())\n"
         "sys.exit('pydantic_monty' in sys.modules)"
     )

@@ -1,7 +1,7 @@
 import pytest
 from genai_prices import Usage, calc_price
 
-from runs.kernel.host import Tariff
+from runs.kernel.documents.host import Tariff
 from runs.kernel.providers.prices import suggested_tariff
 
 

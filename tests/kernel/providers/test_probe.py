@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import pytest
 from aiohttp import web
 
-from runs.kernel.host import Credential, Model
-from runs.kernel.keyring import Keyring
+from runs.kernel.documents.host import Credential, Model
+from runs.kernel.documents.keyring import Keyring
 from runs.kernel.probe import check_connection, probe_model
 from runs.kernel.providers import close_connections
 from tests.kernel.providers.wire import PROTOCOLS

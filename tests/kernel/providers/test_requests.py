@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from runs.kernel.host import Model
+from runs.kernel.documents.host import Model
 from runs.kernel.messages import Message, Request, ToolCall
 from runs.kernel.providers import connect
 from tests.support.model_server import failure

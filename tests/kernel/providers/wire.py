@@ -8,7 +8,7 @@ import uuid
 
 import pytest
 
-from runs.kernel.host import Credential, Model
+from runs.kernel.documents.host import Credential, Model
 from runs.kernel.messages import Message, Request, ToolSchema
 from runs.kernel.providers import connect
 from runs.kernel.providers.base import ModelError

@@ -2,7 +2,7 @@
 
 import pytest
 
-from runs.kernel.documents import Fault
+from runs.kernel.documents.parsing import Fault
 from runs.kernel.errors import UnusableCall
 from runs.kernel.tool_servers.arguments import parser
 

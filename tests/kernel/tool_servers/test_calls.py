@@ -10,7 +10,7 @@ import pytest
 from mcp import ClientSession, MCPError
 
 from runs.kernel.errors import Refusal
-from runs.kernel.terms import Audience
+from runs.kernel.terms.terms import Audience
 from tests.kernel.tool_servers.support import HERE, SECRET, drive, install, results, rough, stdio
 from tests.support.model_server import answer, call
 from tests.support.rig import agent

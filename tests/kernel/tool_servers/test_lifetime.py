@@ -8,9 +8,9 @@ import sys
 
 import pytest
 
+from runs.kernel.documents.keyring import Keyring
 from runs.kernel.errors import Stop
 from runs.kernel.gate.tool_call import call_tool
-from runs.kernel.keyring import Keyring
 from runs.kernel.tool_servers import check_server, missing_program, server_tools
 from tests.kernel.tool_servers.breaches import CASES
 from tests.kernel.tool_servers.support import HERE, drive, install, is_running, results, rough, stdio

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from runs.kernel.tools import sandbox, sandbox_problem
+from runs.kernel.tools import bubblewrap, sandbox_problem
 from tests.kernel.workspace.desk import fill, needs_sandbox
 from tests.support.model_server import answer, call
 from tests.support.rig import agent
@@ -137,20 +137,20 @@ async def test_a_flood_of_output_is_stopped(desk, sleepers):
 
 
 async def test_memory_is_capped_for_one_process_and_for_all_together(desk, sleepers, monkeypatch):
-    monkeypatch.setattr(sandbox, "MEMORY_BYTES", 60_000_000)
+    monkeypatch.setattr(bubblewrap, "MEMORY_BYTES", 60_000_000)
     assert "memory exhausted" in (await desk.shell("dd if=/dev/zero of=/dev/null bs=100M count=1")).text
     hog = f"dd if=/dev/zero bs=30M count=1 | {sleepers.command}"
     assert "more than 60 MB of memory" in (await desk.shell(f"for n in 1 2 3; do {hog} & done; wait")).text
 
 
 async def test_too_many_processes_are_stopped(desk, sleepers, monkeypatch):
-    monkeypatch.setattr(sandbox, "MAX_PROCESSES", 10)
+    monkeypatch.setattr(bubblewrap, "MAX_PROCESSES", 10)
     output = await desk.shell(f"for n in $(seq 20); do {sleepers.command} & done; wait")
     assert "more than 10 processes" in output.text
 
 
 async def test_files_tmp_and_the_workspace_are_capped(desk, monkeypatch):
-    monkeypatch.setattr(sandbox, "TMP_BYTES", 500_000)
+    monkeypatch.setattr(bubblewrap, "TMP_BYTES", 500_000)
     await desk.open(writable=True, max_bytes=1_000_000)
     assert "No space left" in (await desk.shell("head -c 900000 /dev/zero > /tmp/f")).text
     assert "File size limit" in (await desk.shell("head -c 2000000 /dev/zero > f")).text

@@ -30,7 +30,7 @@ def fill(planter, model):
     tenant.api.post(f"{tenant.path}/installs", json={"bundle": "reviewer", "config": {"tone": "dry"}})
     tenant.install(workflow_files(WORKFLOW), "counter")
     planter.python(
-        "from django.contrib.auth.models import User; from runs import models, tenants; "
+        "from django.contrib.auth.models import User; from runs import models; from runs.config import tenants; "
         "tenant = models.Tenant.objects.get(); tenants.set_budgets(tenant, None, 50_000_000, 'make'); "
         f"tenant.members.add(User.objects.create_user('member', password={PASSWORD!r}))"
     )

@@ -1,0 +1,1 @@
+"""Looking after an installation: migrating, pruning, backups, metrics and the doctor."""

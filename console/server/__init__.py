@@ -1,0 +1,1 @@
+"""Serving: Daphne, the process's start and end, and what stands before the views."""

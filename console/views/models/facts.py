@@ -1,0 +1,65 @@
+"""What the pages and the commands say about installed models, and how they probe one."""
+
+import os
+from dataclasses import dataclass
+
+from runs.config import policy
+from runs.config.models import address_of, credential_of
+from runs.kernel.documents.host import Credential, Host, Model, default_alias
+from runs.kernel.probe import Report, probe_model
+from runs.kernel.text import Json
+
+
+@dataclass(frozen=True)
+class Facts:
+    alias: str
+    model: Model
+    credential: Credential | None
+    is_default: bool
+
+    @property
+    def address(self) -> str:
+        return address_of(self.model)
+
+    @property
+    def price(self) -> str:
+        tariff = self.model.reservation_tariff
+        return price_in_words(tariff.model_dump()) if tariff else "unpriced"
+
+    @property
+    def key(self) -> str:
+        return (self.credential.env or self.credential.file or "stored") if self.credential else "none"
+
+    @property
+    def key_is_missing(self) -> bool:
+        if self.credential and self.credential.file:
+            return not os.path.exists(os.path.expanduser(self.credential.file))
+        return bool(self.credential and self.credential.env and not is_set(self.credential.env))
+
+    @property
+    def audience(self) -> str:
+        return "every tenant" if self.model.tenants is None else ", ".join(self.model.tenants) or "no tenant"
+
+
+def facts_of(host: Host) -> dict[str, Facts]:
+    default = default_alias(host.models)
+    return {
+        alias: Facts(alias, model, credential_of(host, alias), alias == default) for alias, model in host.models.items()
+    }
+
+
+def is_set(variable: str | None) -> bool:
+    return bool(os.environ.get(variable or "", "").strip())
+
+
+def price_in_words(tariff: Json) -> str:
+    """For a million tokens."""
+    fresh, output = tariff["input_per_million"], tariff["output_per_million"]
+    return f"${fresh:,.10g} in, ${output:,.10g} out" if fresh or output else "free"
+
+
+async def probe(host: Host, alias: str) -> Report:
+    """`host` has its secrets."""
+    model = host.models[alias]
+    keyring, credential = policy.keyring_of(host), credential_of(host, alias)
+    return await probe_model(alias, model, keyring, credential, model.ceilings.request_timeout_ms)

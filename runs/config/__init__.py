@@ -1,0 +1,1 @@
+"""Every write to configuration, and reading it into the terms of a run."""

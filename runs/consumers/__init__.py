@@ -1,1 +1,0 @@
-"""Channels consumers: the runner, the event stream and the run view's socket."""

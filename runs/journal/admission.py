@@ -1,0 +1,173 @@
+"""The rows that make a run exist. These functions run inside a commit of the journal."""
+
+import logging
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+
+from django.conf import settings
+from django.db import connection, transaction
+
+from runs import db
+from runs.access import Caller, not_found
+from runs.config.prepare import Prepared, SessionOptions, prepared_as
+from runs.journal import tables
+from runs.journal.recovery import close_unattended
+from runs.kernel.errors import Refusal, Stop
+from runs.kernel.messages import Message
+from runs.kernel.terms.terms import RunSpec
+from runs.kernel.text import Json
+from runs.models import Run, Session
+from runs.models.fields import json_text, new_id
+from runs.models.run import RunQuerySet
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """A run that is stored, and ready to be hosted."""
+
+    session_id: str
+    prepared: Prepared
+    spec: RunSpec
+
+
+class Repeated(Refusal):
+    """The request was made before, under the same idempotency key."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__("request/repeated", "This request was made before.")
+        self.run = run
+
+
+@dataclass
+class NewRun:
+    caller: Caller
+    choice: SessionOptions
+    text: str
+    input: Json | None = None
+    session_id: str = field(default_factory=new_id)
+    in_new_session: bool = True
+    idempotency_key: str | None = None
+    quota: Callable[[], None] | None = None  # Taken in the same transaction. It raises `Refusal`.
+    id: str = field(default_factory=new_id)
+
+    def store(self, prepared: Prepared, runner: str | None, status: str, then: Callable[[], None] | None) -> Ticket:
+        """Raises `Refusal` with nothing written."""
+        if self.quota or runner is None:
+            db.lock_shared_counts()
+        # In a cluster every run waits for a moment, so one always may.
+        if runner is None and _waiting().count() >= max(1, settings.PLNT.max_queued_runs):
+            raise overloaded()
+        # A savepoint only if something can refuse after the first row is in.
+        with transaction.atomic() if self.quota or then or not self.in_new_session else nullcontext():
+            self._insert_run(prepared, runner, status)
+            session = self._open_session() if self.in_new_session else self._join_session()
+            for step in filter(None, (self.quota, then)):
+                step()
+        return _ticket(self.id, session, prepared, self.text, self.input)
+
+    def _open_session(self) -> Session:
+        insert_session(self.session_id, self.caller, self.choice)
+        return Session(id=self.session_id)
+
+    def _join_session(self) -> Session:
+        """Only once this is its live run can nothing else move the session on. The lock keeps `prune` away."""
+        if (session := Session.objects.select_for_update().filter(id=self.session_id).first()) is None:
+            raise not_found("session")
+        Run.objects.filter(id=self.id).update(after_seq=session.last_seq)
+        return session
+
+    def _insert_run(self, prepared: Prepared, runner: str | None, status: str) -> None:
+        terms = prepared.terms
+        row = {
+            "id": self.id,
+            "session_id": self.session_id,
+            "tenant_id": self.choice.tenant,
+            "setup_id": prepared.setup_id,
+            "bundle": terms.root.bundle.name,
+            "model": terms.agent.model or "",
+            "owner": self.caller.id,
+            "owner_name": self.caller.name,
+            "private": terms.agent.manifest.events.policy == "private",
+            "status": status,
+            "runner": runner,
+            "idempotency_key": self.idempotency_key,
+            "after_seq": 0,
+            "created_at": tables.now(),
+            "message": self.text,
+            "input": json_text(self.input),
+        }
+        with connection.cursor() as cursor:
+            if not tables.insert(cursor, Run._meta.db_table, row, [list(row.values())]):
+                raise self.repetition() or Refusal(
+                    "session/busy", "A run is live in this session. Wait for it, or kill it.", 409
+                )
+
+    def repetition(self) -> Refusal | None:
+        earlier = self.idempotency_key and Run.objects.filter(idempotency_key=self.idempotency_key).first()
+        if not earlier:
+            return None
+        if (earlier.message, earlier.input, earlier.bundle) != (self.text, self.input, self.choice.bundle):
+            return Refusal("request/idempotency_key_reused", "This Idempotency-Key was used for a different message.")
+        return Repeated(earlier)
+
+
+def insert_session(session_id: str, caller: Caller, choice: SessionOptions) -> None:
+    row = {
+        "id": session_id,
+        "tenant_id": choice.tenant,
+        "owner": caller.id,
+        "created_at": tables.now(),
+        "choice": json_text(choice),
+        "last_seq": 0,
+        "conversation": "[]",
+    }
+    with connection.cursor() as cursor:
+        tables.insert(cursor, Session._meta.db_table, row, [list(row.values())])
+
+
+def claim(run_id: str, runner: str) -> Ticket | None:
+    """Win a queued run. Of all the workers that try, and a kill, exactly one does."""
+    unclaimed = _waiting().filter(id=run_id)
+    # Waiting for a rival's lock could deadlock. If the rival fails, the run is offered again.
+    locked = unclaimed.select_for_update(of=["self"], skip_locked=True)
+    if (run := locked.select_related("session").first()) is None:
+        return None
+    try:
+        ticket = _ticket(run.id, run.session, prepared_as(run.setup_id), run.message, run.input)
+    except db.UNAVAILABLE:
+        raise
+    except Exception as error:
+        close_unattended(unclaimed, _cannot_start(run_id, error))
+        return None
+    unclaimed.update(runner=runner, status="running")
+    return ticket
+
+
+def _cannot_start(run_id: str, error: Exception) -> Stop:
+    hint = "Every process of a cluster needs the same release of Planter, and the same secret key."
+    if isinstance(error, Refusal):
+        return Stop("error", error.code, f"The worker could not start it. {error.message}", hint)
+    logger.error("Run %s could not be started", run_id, exc_info=error)
+    message = "The worker could not rebuild the terms that it was accepted on. The worker's log has the details."
+    return Stop("error", "run/terms_unavailable", message, hint)
+
+
+def _waiting() -> RunQuerySet:
+    return Run.objects.live().filter(runner=None)
+
+
+def overloaded() -> Refusal:
+    message = f"Planter is full, and so is its queue of {settings.PLNT.max_queued_runs} runs. Try again shortly."
+    return Refusal("host/overloaded", message, 429)
+
+
+def _ticket(run_id: str, session: Session, prepared: Prepared, text: str, input: Json | None) -> Ticket:
+    place = prepared.recipe.place
+    history = tuple(map(Message.from_json, session.conversation))
+    spec = RunSpec(
+        run_id, prepared.terms, text, input, place.source(session.id) if place else None, history, session.last_seq
+    )
+    return Ticket(session.id, prepared, spec)

@@ -1,0 +1,1 @@
+"""The agent loop with its guardrails, and the parent that plans agents."""

@@ -1,0 +1,1 @@
+"""What people type: manifests, bundles and the host document."""

@@ -1,0 +1,101 @@
+"""Turns the host's credentials into secrets, and keeps those out of everything that is stored or shown."""
+
+import asyncio
+import contextlib
+import json
+import os
+import threading
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Future
+from pathlib import Path
+
+from runs.kernel.documents.host import Credential
+from runs.kernel.documents.parsing import read_text
+from runs.kernel.errors import Refusal, Stop
+from runs.kernel.text import encode
+
+REDACTED = "[redacted]"
+# Local servers take placeholders such as "none" or "ollama"; scrubbing those would mangle ordinary text.
+SHORTEST_SECRET = 7
+_UNAVAILABLE = "host/credential_unavailable"
+
+
+class Keyring:
+    def __init__(self, credentials: Mapping[str, Credential], other_secrets: Iterable[str] = ()) -> None:
+        self._credentials = credentials
+        self._secrets: list[str] = []
+        for secret in other_secrets:
+            self._remember(secret)
+        for name, credential in credentials.items():
+            # Even one that no run selects must be scrubbed. A pipe could block, so it waits until it is needed.
+            if not credential.file or os.path.isfile(os.path.expanduser(credential.file)):
+                with contextlib.suppress(Stop):
+                    self._read(name)
+
+    async def secret(self, name: str) -> str:
+        """Read anew each time, so that a rotated file takes effect. Raises `Stop` with the fix."""
+        if self._credentials[name].file is None:
+            return self._read(name)
+        # A daemon thread of its own: a read that never returns must use up no pool, and not hold up the exit.
+        secret: Future[str] = Future()
+        threading.Thread(target=self._read_into, args=(name, secret), daemon=True).start()
+        return await asyncio.wrap_future(secret)
+
+    def scrub(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, REDACTED)
+        return text
+
+    def scrub_json(self, encoded: str) -> str:
+        """A secret in it is replaced string by string, since one such as 1234567 could also match the syntax."""
+        if self.scrub(encoded) == encoded:
+            return encoded
+        value = json.loads(encoded)
+        if isinstance(value, dict):  # Its outer keys are Planter's own.
+            return encode({key: self._scrub_value(member) for key, member in value.items()}).decode()
+        return encode(self._scrub_value(value)).decode()
+
+    def _scrub_value(self, value: object) -> object:
+        if isinstance(value, dict):
+            return {self.scrub(key): self._scrub_value(member) for key, member in value.items()}
+        if isinstance(value, list):
+            return [self._scrub_value(member) for member in value]
+        return self.scrub(value) if isinstance(value, str) else value
+
+    def _read_into(self, name: str, secret: Future[str]) -> None:
+        if secret.set_running_or_notify_cancel():
+            try:
+                secret.set_result(self._read(name))
+            except Exception as error:
+                secret.set_exception(error)
+
+    def _read(self, name: str) -> str:
+        credential = self._credentials[name]
+        if credential.file:
+            secret, fix = _read_file(name, credential.file), f"Put the key, alone, in {credential.file}."
+        elif credential.env:
+            secret = os.environ.get(credential.env, "")
+            fix = f"Set {credential.env} in Planter's environment, and start it again."
+        else:
+            secret, fix = credential.literal or "", "Enter the key again, on the model's page or in the host document."
+        secret = secret.strip()
+        self._remember(secret)
+        if not secret:
+            raise Stop("error", _UNAVAILABLE, f"The credential {name} has no value.", fix)
+        if not secret.isprintable():
+            raise Stop("error", _UNAVAILABLE, f"The credential {name} holds a line break or control character.", fix)
+        return secret
+
+    def _remember(self, secret: str) -> None:
+        if len(secret) >= SHORTEST_SECRET and secret not in self._secrets:
+            # Also as JSON spells it, since encoded payloads are searched too. Longest first: one may hold another.
+            spellings = {*self._secrets, secret, encode(secret).decode()[1:-1]}
+            self._secrets = sorted(spellings, key=len, reverse=True)
+
+
+def _read_file(name: str, file: str) -> str:
+    try:
+        return read_text(Path(file).expanduser(), _UNAVAILABLE)
+    except Refusal as refusal:
+        message = f"The credential {name} cannot be read: {refusal.message}."
+        raise Stop("error", _UNAVAILABLE, message, f"Put the key in {file}, readable by Planter.") from None

@@ -1,0 +1,1 @@
+"""What a run may do, settled before it starts."""

@@ -1,0 +1,1 @@
+"""Hosting runs: one consumer in each process, and a cluster's queue."""

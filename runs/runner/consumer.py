@@ -1,0 +1,244 @@
+"""The consumer that runs agents. Each process has one: inside Daphne, in a worker, or in `planter run`."""
+
+import asyncio
+import contextlib
+import contextvars
+import logging
+from collections.abc import Coroutine, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from channels.consumer import AsyncConsumer, get_handler_name
+from django.conf import settings
+
+from runs import db
+from runs.config.prepare import Prepared
+from runs.journal.admission import NewRun, Ticket, claim, overloaded
+from runs.journal.batch import Entry
+from runs.journal.lease import Lease
+from runs.journal.recorder import JournalRecorder
+from runs.journal.writer import Journal
+from runs.kernel import run as kernel
+from runs.kernel.errors import Refusal, Stop
+from runs.kernel.record.events import Draft
+from runs.kernel.text import Json
+from runs.models import Run
+from runs.runner.broadcast import Broadcast
+from runs.runner.housekeeping import Housekeeper
+from runs.watchers import Watchers
+
+logger = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.2
+
+
+class DirectDispatch:
+    """Channels closes old database connections before each message, on another thread. Planter's consumers reach
+    the database through `runs.db` alone, so that would be a wasted hop."""
+
+    async def dispatch(self, message: Json) -> None:
+        await getattr(self, get_handler_name(message))(message)
+
+
+@dataclass(eq=False)
+class HostedRun:
+    session_id: str
+    run: kernel.RunTask
+    recorder: JournalRecorder
+    turn: asyncio.Event = field(default_factory=asyncio.Event)
+    ended: asyncio.Event = field(default_factory=asyncio.Event)
+    error: str | None = None
+
+    def stop(self, stop: Stop) -> bool:
+        self.turn.set()  # A queued run leaves the queue to record its end.
+        return self.run.stop(stop)
+
+
+class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
+    current: "RunnerConsumer | None" = None
+
+    def __init__(self, lease: Lease) -> None:
+        self.lease, self.journal = lease, Journal(lease, self)
+        self.watchers = Watchers()
+        self.hosted: dict[str, HostedRun] = {}
+        self.closing = False
+        self.broadcast = Broadcast(self.dispatch) if settings.PLNT.cluster else None
+        self._queue: dict[HostedRun, None] = {}
+        self._admitting: list[str] = []
+        self._place_freed = asyncio.Event()
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._housekeeper = Housekeeper(self.journal, self.holds, self.announce)
+        self._services = [self.spawn(each.serve()) for each in (self._housekeeper, self.broadcast) if each]
+        self._services.append(self.spawn(db.repeat(self._poll, POLL_SECONDS * (5 if self.broadcast else 1))))
+
+    @classmethod
+    async def start(cls) -> "RunnerConsumer":
+        cls.current = cls(await db.call(Lease))
+        return cls.current
+
+    async def shut_down(self, cause: str, seconds: float = 5) -> None:
+        """End every run here as lost. Any that cannot be stored in time is closed by the next process to look."""
+        self.closing = True
+        with contextlib.suppress(TimeoutError, Stop, *db.UNAVAILABLE):
+            async with asyncio.timeout(seconds):
+                while self.load:
+                    for hosted in list(self.hosted.values()):
+                        hosted.stop(Stop.lost(cause))
+                    await asyncio.sleep(0.01)
+                await self.journal.call(bool)  # Whatever is still unwritten goes with it.
+                self._services[0].cancel()  # Or the housekeeper would renew the lease.
+                await db.call(self.lease.release)
+        for task in self._services:
+            task.cancel()
+        await asyncio.wait(self._services, timeout=1)
+        self.journal.close()
+        type(self).current = None
+
+    def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        """A task that outlives the request that asked for it, and carries none of its context."""
+        task = asyncio.create_task(work, context=contextvars.Context())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    @property
+    def load(self) -> int:
+        """The runs that are here, queued or not, and those on their way in."""
+        return len(self.hosted) + len(self._admitting)
+
+    def holds(self, run_id: str) -> bool:
+        return run_id in self.hosted or run_id in self._admitting
+
+    async def until_there_is_room(self) -> None:
+        await self.until_load_is_below(settings.PLNT.max_live_runs)
+
+    async def until_load_is_below(self, runs: int) -> None:
+        while self.load >= runs:
+            self._place_freed.clear()
+            await self._place_freed.wait()
+
+    # Messages.
+
+    async def run_start(self, message: Json) -> None:
+        """Host a queued run, unless another runner or a kill has won it."""
+        run_id = message["run_id"]
+        with contextlib.suppress(Stop), self._admission(run_id):  # If it is still queued, it will be offered again.
+            if not self.closing and (ticket := await self.journal.call(claim, run_id, self.lease.id)):
+                self._host(ticket, None, was_queued=False)
+
+    async def run_kill(self, message: Json) -> bool:
+        hosted = self.hosted.get(message["run_id"])
+        return bool(hosted and hosted.stop(Stop.requested(message["by"])))
+
+    async def sessions_more(self, message: Json) -> None:
+        self.watchers.nudge(message["sessions"])
+        for session_id, *draft in message["drafts"]:
+            self.watchers.relay(session_id, Draft(*draft))
+
+    async def _poll(self) -> None:
+        """Stands behind the channel layer, and is all that there is between the processes of one machine."""
+        await self.watchers.poll(except_for={hosted.session_id for hosted in self.hosted.values()})
+        if self.hosted:
+            asked = Run.objects.live().filter(runner=self.lease.id).exclude(kill_by=None).values_list("id", "kill_by")
+            for run_id, by in await db.call(lambda: list(asked)):
+                await self.run_kill({"run_id": run_id, "by": by})
+
+    # Hosting.
+
+    async def accept(self, new: NewRun, prepared: Prepared, program: kernel.Program | None = None) -> None:
+        """Store a new run as this runner's, and start it or queue it."""
+        if self.closing:
+            raise Refusal("host/stopping", "Planter is shutting down. Try again shortly.", 503)
+        excess = self.load - settings.PLNT.max_live_runs
+        if excess >= settings.PLNT.max_queued_runs:
+            raise overloaded()
+        status = "queued" if excess >= 0 else "running"
+        with self._admission(new.id):
+            ticket = await self.journal.call(new.store, prepared, self.lease.id, status, None)
+            self._host(ticket, program, was_queued=status == "queued")
+
+    @contextlib.contextmanager
+    def _admission(self, run_id: str) -> Iterator[None]:
+        self._admitting.append(run_id)
+        try:
+            yield
+        except Stop:
+            if db.ON_POSTGRESQL and run_id not in self.hosted:
+                self._housekeeper.abandoned.add(run_id)  # The commit may have gone through, with its answer lost.
+            raise
+        finally:
+            self._admitting.remove(run_id)
+            self._place_freed.set()
+
+    def _host(self, ticket: Ticket, program: kernel.Program | None, *, was_queued: bool) -> None:
+        spec = ticket.spec
+        self._housekeeper.abandoned.discard(spec.run_id)  # An earlier claim of it may have failed.
+        budgets = () if spec.terms.is_drill else ticket.prepared.recipe.budgets
+        recorder = JournalRecorder(self.journal, spec.run_id, ticket.session_id, budgets, self._show_draft)
+        hosted = self.hosted[spec.run_id] = HostedRun(
+            ticket.session_id, kernel.RunTask(spec, recorder, program), recorder
+        )
+        self._queue[hosted] = None
+        self._fill_places()
+        self.spawn(self._see_through(spec.run_id, hosted, was_queued))
+
+    def _fill_places(self) -> None:
+        while self._queue and len(self.hosted) - len(self._queue) < settings.PLNT.max_live_runs:
+            first = next(iter(self._queue))
+            del self._queue[first]
+            first.turn.set()
+
+    async def _see_through(self, run_id: str, hosted: HostedRun, was_queued: bool) -> None:
+        try:
+            await hosted.turn.wait()
+            self._queue.pop(hosted, None)
+            if was_queued:
+                hosted.recorder.leave_queue()
+            ending = await hosted.run.execute()
+            hosted.error = ending.error["message"] if ending.error else None
+            with contextlib.suppress(Stop):  # The journal keeps the ending, and tries again.
+                await hosted.recorder.end(ending)
+            logger.info("Run ended", extra={"run_id": run_id, "outcome": ending.outcome})
+        except Exception:
+            logger.exception("Run %s could not be ended", run_id)
+            self.unstorable(run_id)
+        finally:
+            del self.hosted[run_id]
+            hosted.ended.set()
+            self._place_freed.set()
+            self._fill_places()
+
+    # What the journal and recorders report.
+
+    def stored(self, entries: list[Entry]) -> None:
+        for entry in entries:
+            self.watchers.offer(entry.session_id, entry.events)
+        if self.broadcast and entries:
+            self.broadcast.more(entry.session_id for entry in entries)
+
+    def unstorable(self, run_id: str) -> None:
+        self._housekeeper.abandoned.add(run_id)
+        if hosted := self.hosted.get(run_id):
+            hosted.recorder.cut_off = Stop.lost("Its record could no longer be stored.")
+            hosted.stop(hosted.recorder.cut_off)
+
+    def lease_lost(self) -> None:
+        for run_id in self.hosted:
+            self.unstorable(run_id)
+
+    def announce(self, session_ids: list[str]) -> None:
+        """These sessions have events that did not come through the journal."""
+        self.watchers.nudge(session_ids)
+        if self.broadcast and session_ids:
+            self.broadcast.more(session_ids)
+
+    def _show_draft(self, session_id: str, draft: Draft) -> None:
+        self.watchers.offer(session_id, [draft])
+        if self.broadcast:
+            self.broadcast.draft(session_id, draft)
+
+
+def runner() -> RunnerConsumer:
+    if RunnerConsumer.current is None:
+        raise Refusal("host/stopping", "This process runs nothing. Start Planter with `planter serve`.", 503)
+    return RunnerConsumer.current

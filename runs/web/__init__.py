@@ -1,0 +1,1 @@
+"""A run over HTTP: its page, its socket and its event stream."""
