@@ -49,6 +49,8 @@ class Request:
     max_tokens: int
     tools: Sequence[ToolSchema] = ()
     force: str | None = None  # The tool that the reply should call. Only a hint: many servers ignore it.
+    cache_key: str | None = None  # The same for all the requests of one conversation.
+    cache_points: Sequence[int] = ()  # At most three indexes of messages that end a prefix worth caching, rising.
 
 
 @dataclass(frozen=True, slots=True)

@@ -88,6 +88,7 @@ class RunTask:
                 self._gate.breach(name)
 
         timer = asyncio.get_running_loop().call_later(seconds, expire)
+        self._state.deadlines[name] = asyncio.get_running_loop().time() + seconds
         try:
             yield
         finally:

@@ -8,7 +8,8 @@ from runs.kernel.documents.manifest import Manifest
 from runs.kernel.gate.gate import Gate
 from runs.kernel.gate.model_call import output_cap
 from runs.kernel.messages import Message
-from runs.kernel.record.ledger import BYTES_PER_TOKEN, COST, TOKENS, prices_of
+from runs.kernel.record.ledger import BYTES_PER_TOKEN, COST, TOKENS
+from runs.kernel.record.prices import prices_of
 from runs.kernel.text import cut
 
 SHORTENED = "[This result was removed to save room. Call the tool again if you need it.]"

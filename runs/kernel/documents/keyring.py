@@ -46,6 +46,10 @@ class Keyring:
             text = text.replace(secret, REDACTED)
         return text
 
+    def mask(self, text: str) -> str:
+        """A tool's output, as a model may see it."""
+        return self.scrub(text)
+
     def scrub_json(self, encoded: str) -> str:
         """A secret in it is replaced string by string, since one such as 1234567 could also match the syntax."""
         if self.scrub(encoded) == encoded:

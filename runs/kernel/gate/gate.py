@@ -46,6 +46,10 @@ class Gate:
         """The value of a limit that is always on."""
         return self.meters.value(name) or 0
 
+    def seconds_left(self, deadline: asyncio.Timeout) -> float:
+        """Until this deadline or any of the run's, whichever comes first."""
+        return min([deadline.when() or 0, *self.run.deadlines.values()]) - asyncio.get_running_loop().time()
+
     def check(self, name: str, amount: int, *, fatal: bool = True) -> None:
         if scope := self.meters.exceeded_by(name, amount):
             raise self.breach(name, scope, fatal=fatal)

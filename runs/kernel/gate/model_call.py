@@ -1,8 +1,6 @@
 """One model call: its deadline and retries, and for each attempt reserve, commit, send, settle."""
 
 import asyncio
-import itertools
-import random
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +9,8 @@ from runs.kernel.documents.host import DRILL, Model
 from runs.kernel.errors import Refusal, Stop
 from runs.kernel.gate.gate import Gate
 from runs.kernel.gate.prompt_bound import PromptBound
+from runs.kernel.gate.reservation import reserve, settle
+from runs.kernel.gate.retries import Retries
 from runs.kernel.limits.meters import Meters
 from runs.kernel.messages import Message, Reply, Request, ToolCall, ToolSchema
 from runs.kernel.providers import connect
@@ -18,11 +18,9 @@ from runs.kernel.providers.base import ModelError, Provider
 from runs.kernel.providers.pools import current_pool
 from runs.kernel.record import ledger
 from runs.kernel.record.events import Draft
+from runs.kernel.record.prices import prices_of
 from runs.kernel.text import Json
 
-MAX_RETRIES = 2
-MAX_ADJUSTMENTS = 4
-BACKOFF_SECONDS = 0.25
 _TIMEOUT = "llm_request_timeout_ms"
 
 
@@ -66,9 +64,9 @@ class ModelCall:
         self.alias, self._model, self._provider = await open_model(self.gate, self.alias)
         self._request = Request(self.messages, output_cap(self.gate, self._model), self.tools, self.force)
         tariff = self._model.reservation_tariff
-        self._prices = ledger.prices_of(tariff) if tariff else None
+        self._prices = prices_of(tariff) if tariff else None
         async with self.gate.slot(), self._clock_owner().clock(_TIMEOUT) as deadline:
-            return await self._with_retries(deadline.when() or 0)
+            return await self._with_retries(deadline)
 
     def _clock_owner(self) -> Gate:
         """A model other than the bundle's own may have a lower ceiling than the one that was resolved."""
@@ -77,34 +75,22 @@ class ModelCall:
             return self.gate
         return Gate(self.gate.run, self.gate.agent_id, Meters({_TIMEOUT: ceiling}, self.gate.meters))
 
-    async def _with_retries(self, deadline: float) -> Reply:
-        retries, adjustments = itertools.count(), itertools.count()
+    async def _with_retries(self, deadline: asyncio.Timeout) -> Reply:
+        retries = Retries()
         while True:
             try:
-                return await self._attempt()
+                return await self._attempt(deadline)
             except ModelError as error:
-                pause = None
-                if error.adjusted and next(adjustments) < MAX_ADJUSTMENTS:
-                    pause = 0.0
-                elif error.passing and (retry := next(retries)) < MAX_RETRIES:
-                    backoff = BACKOFF_SECONDS * 3**retry * random.uniform(0.75, 1.25)
-                    pause = backoff if error.retry_after is None else error.retry_after
-                if pause and pause >= self._time_left(deadline):
-                    pause = None
+                pause = retries.pause_after(error, self.gate.seconds_left(deadline))
                 self._record_error(error, will_retry=pause is not None)
                 if pause is None:
                     raise Stop("error", error.code, error.message, error.hint) from None
                 await asyncio.sleep(pause)
 
-    def _time_left(self, deadline: float) -> float:
-        """At most. A wait that a clock would cut short would hide the server's error behind that limit."""
-        run_clock = min(self.gate.limit("run_duration_ms"), self.gate.limit("workflow_timeout_ms"))
-        return min(deadline - asyncio.get_running_loop().time(), run_clock / 1000)
-
-    async def _attempt(self) -> Reply:
+    async def _attempt(self, deadline: asyncio.Timeout) -> Reply:
         body = self._provider.encode(self._request)
         self.gate.check("capability_argument_bytes", len(body))
-        held = self._receipt = self._reserve(len(body))
+        held = self._receipt = await self._reserve(len(body), deadline)
         settled = ledger.free(held)
         try:
             await self._commit(held)
@@ -112,7 +98,9 @@ class ModelCall:
             reply = await self._provider.send(body, self)
             settled = self._price(held, reply, len(body))
         except ModelError as error:
-            if error.usage:
+            if error.overran:
+                settled = ledger.overrun(held, self._prices, error.usage)
+            elif error.usage:
                 settled = ledger.measured(held, self._prices, error.usage)
             elif error.never_ran:
                 settled = ledger.free(held)
@@ -121,21 +109,18 @@ class ModelCall:
             self._settle(settled)
         return self._accept(reply)
 
-    def _reserve(self, body_bytes: int) -> ledger.Receipt:
-        gate, prompt = self.gate, self.bound.of(self._request, body_bytes)
-        gate.ensure_running()
-        try:
-            return gate.run.ledger.reserve(
-                gate.meters, gate.agent_id, self.alias or "", self._prices, prompt, self._request.max_tokens
-            )
-        except ledger.Overdrawn as overdrawn:
-            raise gate.breach(overdrawn.limit, overdrawn.scope, message=str(overdrawn)) from None
+    async def _reserve(self, body_bytes: int, deadline: asyncio.Timeout) -> ledger.Receipt:
+        """The call's own clock stands still meanwhile: a wait for room is not the model's doing."""
+        loop, prompt = asyncio.get_running_loop(), self.bound.of(self._request, body_bytes)
+        seconds = (deadline.when() or 0) - loop.time()
+        deadline.reschedule(None)
+        held = await reserve(self.gate, self.alias or "", self._prices, prompt, self._request.max_tokens)
+        deadline.reschedule(loop.time() + seconds)
+        return held
 
     async def _commit(self, held: ledger.Receipt) -> None:
         run = self.gate.run
         try:
-            await run.recorder.draw(held)
-            run.recorder.receipt(held)
             reserved = {"tokens": held.reserved_tokens, "microusd": held.reserved_microusd}
             about = {"reserved": reserved, "max_tokens": self._request.max_tokens, "forced_tool": self.force}
             self.gate.record("model_call", self._about() | about)
@@ -154,8 +139,7 @@ class ModelCall:
 
     def _settle(self, settled: ledger.Receipt) -> None:
         self._receipt = settled
-        self.gate.run.ledger.settle(self.gate.meters, settled)
-        self.gate.run.recorder.receipt(settled)
+        settle(self.gate, settled)
         self.gate.tokens += settled.prompt_tokens + settled.completion_tokens
         self.gate.meters.note("llm_request_output_tokens", settled.completion_tokens)
 

@@ -31,6 +31,7 @@ class RunState:
         self.calls: Counter[str] = Counter()
         self.call_numbers = itertools.count(1)
         self.in_flight = self.withheld = 0
+        self.deadlines: dict[str, float] = {}  # Of the run's clocks, by the event loop's time.
         self.providers: dict[str, Provider] = {}
         self.workspace: OpenWorkspace | None = None
         self.cleanup = AsyncExitStack()  # Unwound after the work has ended, however it ended, and never cancelled.

@@ -32,7 +32,7 @@ async def call_tool(gate: Gate, tool: Tool, args: Json, side: Side, inside: int 
         if gate.run.halted_by is None:  # Only its caller was stopped, so the trace goes on, and the call needs an end.
             _record_result(gate, about, Output("Stopped before it finished.", ok=False))
         raise
-    output = Output(gate.run.terms.keyring.scrub(clean(output.text)), output.ok, output.detail)
+    output = Output(gate.run.terms.keyring.mask(clean(output.text)), output.ok, output.detail)
     if output.ok:
         gate.succeeded.add(tool.name)
     _record_result(gate, about | {"latency_ms": round((time.monotonic() - started) * 1000)}, output)
@@ -54,7 +54,7 @@ def refuse_call(gate: Gate, name: str, args: object, reason: str, inside: int | 
 
 async def _run(gate: Gate, tool: Tool, args: Json, number: int) -> Output:
     max_bytes = gate.limit("provider_heap_words") * WORD_BYTES
-    context = Context(gate.run.workspace, max_bytes, partial(gate.hold, fatal=False), number)
+    context = Context(gate.run.workspace, max_bytes, partial(gate.hold, fatal=False), number, gate.run.terms.keyring)
     if tool.effect == "write":
         try:
             await gate.run.recorder.commit()

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from runs.kernel.documents.host import Credential, Model
 from runs.kernel.documents.keyring import Keyring
 from runs.kernel.documents.presets import Forcing
-from runs.kernel.gate.model_call import MAX_ADJUSTMENTS
 from runs.kernel.gate.prompt_bound import PromptBound
+from runs.kernel.gate.retries import MAX_ADJUSTMENTS
 from runs.kernel.limits.catalog import CATALOG, WORD_BYTES
 from runs.kernel.messages import Message, Reply, Request, ToolSchema, Usage
 from runs.kernel.probe.connection import reach

@@ -18,6 +18,9 @@ class Provider(Protocol):
     def encode(self, request: Request) -> bytes:
         """The body that `send` will post. Its size bounds the prompt's tokens."""
 
+    async def context_tokens(self) -> int | None:
+        """The size of the model's context, if it can be found out. Never raises."""
+
     async def send(self, body: bytes, listener: Listener) -> Reply:
         """A reply with text or calls, or else `ModelError`. Cancelling it closes the connection at once."""
 
@@ -33,6 +36,8 @@ class ModelError(Exception):
     retry_after: float | None = None
     adjusted: bool = False  # The provider has learned to ask differently: encode again, and resend at once.
     usage: Usage | None = None
+    overran: bool = False  # The reply ran far past its output cap, and was cut off.
+    context_tokens: int | None = None  # With an overflow: the context's size, if the server named it.
 
     def __str__(self) -> str:
         return self.message

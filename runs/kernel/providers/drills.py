@@ -113,6 +113,9 @@ class DrillProvider:
     def encode(self, request: Request) -> bytes:
         return encode({"messages": request.messages, "tools": {tool.name: tool.parameters for tool in request.tools}})
 
+    async def context_tokens(self) -> int | None:
+        return None
+
     async def send(self, body: bytes, listener: Listener) -> Reply:
         await asyncio.sleep(PACE_SECONDS)
         reply = self._reply(Scene.of(json.loads(body)))

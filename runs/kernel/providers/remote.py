@@ -39,6 +39,9 @@ class RemoteProvider:
         others = encode(self.dialect.body(self.target, request))
         return b'%b,"messages":[%b]}' % (others[:-1], self._transcripts.encode(request.messages))
 
+    async def context_tokens(self) -> int | None:
+        return self.target.model.context_tokens
+
     async def send(self, body: bytes, listener: Listener) -> Reply:
         headers, reader = self._next_headers(), self.dialect.reader(self.target)
         try:

@@ -4,23 +4,19 @@ Money is whole microUSD, rounded up once per attempt. What is charged and held n
 unless a server reports more than the output cap and the size of the request allowed.
 """
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from decimal import Decimal
-from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from runs.kernel.documents.host import Tariff
 from runs.kernel.limits.catalog import CATALOG
 from runs.kernel.limits.meters import Meters
 from runs.kernel.messages import Usage
+from runs.kernel.record.prices import Prices
 from runs.kernel.text import Json
 
 COST, TOKENS = "llm_cost_microusd", "llm_total_tokens"
 BYTES_PER_TOKEN = 4  # For estimates only, never for a reservation.
 _UNITS = {COST: "microUSD", TOKENS: "tokens"}
-_SCALE = 10**12  # Prices are held as whole parts of a microUSD, so that no float touches a charge.
 
 Basis = Literal["held", "measured", "upper_bound", "free"]
 
@@ -55,28 +51,12 @@ class Receipt:
         }
 
 
-class Prices(NamedTuple):
-    fresh: int
-    cache_read: int
-    cache_write: int
-    output: int
+class Room(NamedTuple):
+    """What is left of a limit or a shared budget, once the calls in flight are left out of account."""
 
-    def bound(self, prompt: int, completion: int) -> int:
-        return -(-(prompt * max(self.fresh, self.cache_read, self.cache_write) + completion * self.output) // _SCALE)
-
-    def charge(self, usage: Usage) -> int:
-        fresh = usage.prompt - usage.cache_read - usage.cache_write
-        inputs = fresh * self.fresh + usage.cache_read * self.cache_read + usage.cache_write * self.cache_write
-        return -(-(inputs + usage.completion * self.output) // _SCALE)
-
-
-@lru_cache(maxsize=256)
-def prices_of(tariff: Tariff) -> Prices:
-    def scaled(price: float | None) -> int:
-        return math.ceil(Decimal(repr(tariff.input_per_million if price is None else price)) * _SCALE)
-
-    listed = tariff.input_per_million, tariff.cached_input_per_million, tariff.cache_write_per_million
-    return Prices(*map(scaled, (*listed, tariff.output_per_million)))
+    name: str
+    unit: Literal["microusd", "tokens"]
+    left: int
 
 
 class Overdrawn(Exception):
@@ -135,6 +115,14 @@ def free(held: Receipt) -> Receipt:
 
 def unmeasured(held: Receipt, prompt_estimate: int = 0, completion_estimate: int = 0) -> Receipt:
     return replace(held, basis="upper_bound", prompt_tokens=prompt_estimate, completion_tokens=completion_estimate)
+
+
+def overrun(held: Receipt, prices: Prices | None, usage: Usage | None) -> Receipt:
+    """A reply that was cut off far past its cap is charged what is known or the reservation, whichever is more."""
+    known = measured(held, prices, usage or Usage(0, 0))
+    microusd = None if held.reserved_microusd is None else max(held.reserved_microusd, known.charged_microusd or 0)
+    tokens = max(held.reserved_tokens, known.charged_tokens)
+    return replace(known, basis="upper_bound", charged_tokens=tokens, charged_microusd=microusd)
 
 
 def usage_of(receipts: Iterable[Receipt], limits: Mapping[str, int | None], calls: Mapping[str, int]) -> Json:

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from runs.kernel.documents.keyring import Keyring
 from runs.kernel.messages import ToolSchema
 from runs.kernel.text import Json
 from runs.kernel.workspace import OpenWorkspace
@@ -24,6 +25,7 @@ class Context:
     max_bytes: int  # The most output that the call may hold in memory.
     hold: Callable[[int], None]  # Reports bytes held, on the event loop. Past `max_bytes` it raises `CallFailed`.
     call: int  # The call's number in its run, by which events refer to it.
+    keyring: Keyring
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,8 @@ from runs.kernel.documents.host import Tariff
 from runs.kernel.errors import Stop
 from runs.kernel.gate.model_call import ModelCall
 from runs.kernel.messages import Message, Usage
-from runs.kernel.record.ledger import COST, TOKENS, prices_of
+from runs.kernel.record.ledger import COST, TOKENS
+from runs.kernel.record.prices import prices_of
 from tests.support.model_server import Raw, answer, failure, hang, look
 from tests.support.rig import PRICED, agent
 from tests.support.waiting import eventually

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 
+from runs.kernel.documents.keyring import Keyring
 from runs.kernel.errors import CallFailed, UnusableCall
 from runs.kernel.tools import BUILT_IN, sandbox_problem
 from runs.kernel.tools.base import Context, Output
@@ -62,7 +63,7 @@ class Desk:
     async def call(self, name, **args):
         tool = BUILT_IN[name]
         try:
-            return await tool.run(Context(self.workspace, 10**8, lambda size: None, 1), tool.parse(args))
+            return await tool.run(Context(self.workspace, 10**8, lambda size: None, 1, Keyring({})), tool.parse(args))
         except UnusableCall:
             raise
         except CallFailed as failure:
