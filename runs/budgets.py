@@ -119,3 +119,8 @@ def settle(drawn: dict[str, str], settled: ledger.Receipt) -> None:
 def recount(tenant: str) -> None:
     """Drop a tenant's counters, which miss what was spent while a budget was off. They restart from the receipts."""
     Allowance.objects.filter(key__startswith="tenant_", key__contains=f":{tenant}@").delete()
+
+
+def charged(tenant: str, period: Period) -> int:
+    """In microUSD, so far in this period, calls in flight included."""
+    return SharedBudget(tenant, period, "microusd", 0).charged()
