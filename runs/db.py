@@ -53,6 +53,8 @@ def _was_hung_up_on() -> bool:
 
 
 call = Threads("db", threads=4)
+# For what never writes. Writers that wait for a lock can hold every thread of `call`, and a kill must not wait too.
+read = Threads("db-read", threads=2)
 
 
 async def read_patiently(function: Callable[..., T], *args: Any) -> T:
