@@ -5,6 +5,7 @@ from functools import partial, wraps
 from typing import Annotated, Any, ParamSpec, TypeVar
 
 from django.http import HttpRequest
+from ninja import Query
 from ninja.parser import Parser
 from pydantic import AfterValidator, Field
 
@@ -18,6 +19,9 @@ T = TypeVar("T")
 
 Body = Section
 Word = Annotated[str, Field(min_length=1, max_length=1000), AfterValidator(clean)]
+# Where a list goes on from, in a query string.
+ANY_NUMBER: Any = Query(0, ge=0, le=2**62)  # type: ignore[type-arg]
+ANY_TEXT: Any = Query("", pattern=r"^[^\x00]*$")  # type: ignore[type-arg]
 
 
 class StrictParser(Parser):

@@ -8,25 +8,27 @@ from django.http import HttpResponse
 from ninja import Query, Router
 from pydantic import Field, model_validator
 
-from console.api.base import Body, Word, in_thread
+from console.api import schemas
+from console.api.base import ANY_NUMBER, ANY_TEXT, Body, Word, in_thread
 from console.api.handler import ApiRequest, Stream, json_response
-from console.api.schemas import run_json
+from console.api.paging import ROWS_AT_ONCE, page_response
 from runs import db, service
 from runs.access import Caller, not_found
 from runs.config.prepare import SessionOptions
 from runs.journal.admission import NewRun
 from runs.kernel.documents.bundle import PARENT
 from runs.kernel.errors import Refusal
-from runs.kernel.text import Json, clean, digest
+from runs.kernel.text import digest
 from runs.kernel.workspace import session_patch
 from runs.models import Event, Run, Session
+from runs.models.run import RunQuerySet
 from runs.runner.consumer import runner
 from runs.web.stream import StreamConsumer
 
 router = Router(tags=["runs"])
 SESSION = "/tenants/{tenant}/sessions/{session_id}"
-ACCEPTED = {202: dict[str, Any]}
-AFTER: Any = Query(0, ge=0, le=2**62)  # type: ignore[type-arg]
+_STREAM = {"description": "Server-sent events", "content": {"text/event-stream": {"schema": {"type": "string"}}}}
+_PATCH = {"description": "A patch", "content": {"text/x-diff": {"schema": {"type": "string"}}}}
 LIMIT: Any = Query(50, ge=1, le=200)  # type: ignore[type-arg]
 
 
@@ -68,13 +70,13 @@ def _new_run(request: ApiRequest, choice: SessionOptions, message: NewMessage, s
     return NewRun(request.auth, choice, message.text or "", message.input, idempotency_key=idempotency_key)
 
 
-@router.post("/tenants/{tenant}/runs", response=ACCEPTED)
+@router.post("/tenants/{tenant}/runs", response={202: schemas.AcceptedRun}, openapi_extra={"responses": {200: _STREAM}})
 async def start_run(request: ApiRequest, tenant: str, body: NewSessionAndMessage) -> HttpResponse:
     """A session and its first message in one call. Honours `Idempotency-Key`."""
     new = _new_run(request, body.choice(tenant), body, tenant)
     if not body.stream:
         started = await service.start_run(new, request.snapshot)
-        return json_response({"session_id": started.session_id, "run_id": started.run_id}, 202)
+        return json_response(schemas.AcceptedRun(session_id=started.session_id, run_id=started.run_id), 202)
     watcher = request.held.enter_context(runner().watchers.watch(new.session_id, 0, is_new=True))
     started = await service.start_run(new, request.snapshot)
     if started.repeated:
@@ -82,33 +84,35 @@ async def start_run(request: ApiRequest, tenant: str, body: NewSessionAndMessage
     return Stream(StreamConsumer(request.auth, watcher, until_run=started.run_id))
 
 
-@router.post("/tenants/{tenant}/sessions", response={201: dict[str, Any]})
+@router.post("/tenants/{tenant}/sessions", response={201: schemas.OpenedSession})
 @in_thread
 def open_session(request: ApiRequest, tenant: str, body: NewSession = NewSession()) -> HttpResponse:  # noqa: B008
-    return json_response({"session_id": service.open_session(request.auth, body.choice(tenant))}, 201)
+    session_id = service.open_session(request.auth, body.choice(tenant))
+    return json_response(schemas.OpenedSession(session_id=session_id), 201)
 
 
-@router.post(f"{SESSION}/messages", response=ACCEPTED)
+@router.post(f"{SESSION}/messages", response={202: schemas.AcceptedMessage})
 async def send_message(request: ApiRequest, tenant: str, session_id: str, body: NewMessage) -> HttpResponse:
     """409 while a run is live. Honours `Idempotency-Key`."""
     session = await db.call(_session, request.auth, tenant, session_id)
     new = _new_run(request, SessionOptions(**session.choice), body, f"{tenant}/{session_id}")
     new.session_id, new.in_new_session = session_id, False
-    return json_response({"run_id": (await service.start_run(new, request.snapshot)).run_id}, 202)
+    started = await service.start_run(new, request.snapshot)
+    return json_response(schemas.AcceptedMessage(run_id=started.run_id), 202)
 
 
-@router.get(f"{SESSION}/events")
+@router.get(f"{SESSION}/events", response=schemas.EventList)
 @in_thread
-def list_events(request: ApiRequest, tenant: str, session_id: str, after: int = AFTER) -> HttpResponse:
+def list_events(request: ApiRequest, tenant: str, session_id: str, after: int = ANY_NUMBER) -> HttpResponse:
     """At most 1,000, and fewer if they are large. Ask again after the last one until none come."""
     page = Event.objects.filter(session_id=session_id, seq__gt=after).page(1000)
     _session(request.auth, tenant, session_id)  # After the read, since a run can turn private at any time.
     return HttpResponse(f'{{"events":[{",".join(event.json() for event in page)}]}}', "application/json")
 
 
-@router.get(f"{SESSION}/stream")
+@router.get(f"{SESSION}/stream", openapi_extra={"responses": {200: _STREAM}})
 async def stream_events(
-    request: ApiRequest, tenant: str, session_id: str, after: int = AFTER, until_idle: bool = False
+    request: ApiRequest, tenant: str, session_id: str, after: int = ANY_NUMBER, until_idle: bool = False
 ) -> HttpResponse:
     """Server-sent events. `Last-Event-ID` takes the place of `after`."""
     await db.call(_session, request.auth, tenant, session_id)
@@ -120,7 +124,7 @@ async def stream_events(
     return Stream(StreamConsumer(request.auth, watcher, until_idle=until_idle))
 
 
-@router.post(f"{SESSION}/kill")
+@router.post(f"{SESSION}/kill", response=schemas.Killed)
 async def kill(request: ApiRequest, tenant: str, session_id: str) -> HttpResponse:
     def live_run() -> Run | None:
         if (
@@ -135,34 +139,37 @@ async def kill(request: ApiRequest, tenant: str, session_id: str) -> HttpRespons
         return None
 
     run = await db.call(live_run)
-    return json_response({"killed": run is not None and await service.kill_run(request.auth, run)})
+    return json_response(schemas.Killed(killed=run is not None and await service.kill_run(request.auth, run)))
 
 
-@router.get(f"{SESSION}/patch")
+@router.get(f"{SESSION}/patch", openapi_extra={"responses": {200: _PATCH}})
 async def download_patch(request: ApiRequest, tenant: str, session_id: str) -> HttpResponse:
     """The session's changes to its private copy, for `git apply`."""
     await db.call(_session, request.auth, tenant, session_id)
     return HttpResponse(await asyncio.to_thread(session_patch, settings.PLNT.home, session_id), "text/x-diff")
 
 
-@router.get("/tenants/{tenant}/runs")
+@router.get("/tenants/{tenant}/runs", response=schemas.RunList)
 @in_thread
-def list_runs(
-    request: ApiRequest,
-    tenant: str,
-    before: str = "",
-    limit: int = LIMIT,
-) -> HttpResponse:
-    """Newest first. For the next page, pass the last run's id as `before`."""
-    runs = request.auth.runs().filter(tenant=tenant, **({"id__lt": clean(before)} if before else {}))
-    listed: list[Json] = [run_json(run) for run in runs.prefetch_related("setup")[:limit]]
-    return json_response({"runs": listed})
+def list_runs(request: ApiRequest, tenant: str, before: str = ANY_TEXT, limit: int = LIMIT) -> HttpResponse:
+    """Newest first, and fewer than `limit` if they are large. For the next page, pass the last id as `before`."""
+    runs = _reported_runs(request.auth, tenant)
+    if before:
+        runs = runs.filter(id__lt=before)
+    return page_response("runs", map(schemas.run_json, runs[:limit].iterator(ROWS_AT_ONCE)))
 
 
-@router.get("/tenants/{tenant}/runs/{run_id}")
+@router.get("/tenants/{tenant}/runs/{run_id}", response=schemas.RunDetail)
 @in_thread
 def get_run(request: ApiRequest, tenant: str, run_id: str) -> HttpResponse:
-    run = request.auth.run(run_id)
-    if run.tenant_id != tenant:
+    run = _reported_runs(request.auth, tenant).filter(id=run_id).first()
+    if run is None:
         raise not_found("run")
-    return json_response(run_json(run) | {"receipts": [receipt.load() for receipt in run.receipts.all()]})
+    detail: schemas.RunDetail = {**schemas.run_json(run), "receipts": [row.load() for row in run.receipts.all()]}
+    return json_response(detail)
+
+
+def _reported_runs(caller: Caller, tenant: str) -> RunQuerySet:
+    """With just the columns that `run_json` reads."""
+    runs = caller.runs().filter(tenant=tenant).select_related("setup__version")
+    return runs.defer("input", "setup__recipe", "setup__version__files")

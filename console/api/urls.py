@@ -1,61 +1,77 @@
+from functools import cache
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.urls import path
 from ninja import NinjaAPI
-from ninja.errors import HttpError, ValidationError
+from ninja.errors import HttpError, ValidationError, ValidationErrorContext
+from pydantic import TypeAdapter
 
-from console.api import configuration, operations, sessions
+from console.api import configuration, operations, sessions, tenants
 from console.api.auth import anyone
 from console.api.base import StrictParser
-from console.api.handler import error_response
+from console.api.handler import json_response
+from console.api.schemas import Refused
 from runs.kernel.documents.parsing import fault_of
 from runs.kernel.errors import Refusal
+from runs.kernel.text import Json
+
+_COMPONENT = "#/components/schemas/{model}"
 
 
 class Api(NinjaAPI):
-    def get_root_path(self, path_params: object) -> str:
-        """ninja would look this up among the pages' URLs."""
-        return "/v1/"
+    def validation_error_from_error_contexts(self, error_contexts: list[ValidationErrorContext]) -> ValidationError:
+        """Only the first fault, in the words that the documents use."""
+        error = error_contexts[0].pydantic_validation_error.errors()[0]
+        if error["loc"][:1] == ("body",):  # The name of a route's parameter, which the client never sees.
+            error["loc"] = error["loc"][1:]
+        fault = fault_of(error)
+        return ValidationError([{"message": str(fault) if fault.path else f"The body {fault}."}])
 
 
 api = Api(
     title="Planter",
     version="1",
-    description="Send the admin token or a tenant's key as a bearer token. Errors are `{error: {code, message}}`.",
+    description="Send the admin token or a tenant's key as a bearer token.",
     auth=anyone,
     parser=StrictParser(),
     docs_url=None,
+    openapi_url=None,
 )
-for module in operations, configuration, sessions:
+for module in operations, configuration, tenants, sessions:
     api.add_router("", module.router)
 
 
-def _invalid(request: HttpRequest, invalid: Any) -> HttpResponse:
-    raise Refusal("request/invalid", invalid.errors[0]["message"])
-
-
-def _first_fault(contexts: list[Any]) -> ValidationError:
-    context = contexts[0]
-    error = context.pydantic_validation_error.errors()[0]
-    # ninja nests a body under the name of its parameter, which the client never sees.
-    fault = fault_of(error | {"loc": error["loc"][context.model.__ninja_param_source__ == "body" :]})
-    return ValidationError([{"message": str(fault) if fault.path else f"The body {fault}."}])
-
-
-def _unparsed(request: HttpRequest, error: Any) -> HttpResponse:
-    cause = error.__cause__
-    return error_response(cause if isinstance(cause, Refusal) else Refusal("request/invalid", str(error)))
-
-
+@api.exception_handler(Exception)
 def _pass_on(request: HttpRequest, error: Any) -> HttpResponse:
     """The handler renders it, as it does what is raised outside a route."""
     raise error
 
 
-api.validation_error_from_error_contexts = _first_fault  # type: ignore[method-assign, assignment]
-api.add_exception_handler(ValidationError, _invalid)
-api.add_exception_handler(HttpError, _unparsed)
-api.add_exception_handler(Exception, _pass_on)
+@api.exception_handler(ValidationError)
+def _invalid(request: HttpRequest, invalid: Any) -> HttpResponse:
+    raise Refusal("request/invalid", invalid.errors[0]["message"])
 
-urlpatterns = [path("v1/", api.urls)]
+
+@api.exception_handler(HttpError)
+def _unparsed(request: HttpRequest, error: Any) -> HttpResponse:
+    raise error.__cause__ if isinstance(error.__cause__, Refusal) else Refusal("request/invalid", str(error))
+
+
+@cache
+def _description() -> Json:
+    """The routes as ninja describes them, and the one form of error that any of them may answer with."""
+    description: Json = api.get_openapi_schema(path_prefix="/v1/")
+    refused = TypeAdapter(Refused).json_schema(ref_template=_COMPONENT)
+    description["components"]["schemas"] |= refused.pop("$defs") | {"Refused": refused}
+    content = {"application/json": {"schema": {"$ref": _COMPONENT.format(model="Refused")}}}
+    for methods in description["paths"].values():
+        for operation in methods.values():
+            operation["responses"]["default"] = {"description": "An error", "content": content}
+    return description
+
+
+urlpatterns = [
+    path("v1/openapi.json", lambda request: json_response(_description())),
+    path("v1/", api.urls),
+]

@@ -7,7 +7,7 @@ from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse
 from django.utils.cache import add_never_cache_headers
 
-from console.views.errors import problem
+from console.views.errors import DATABASE_AWAY, problem
 from runs import db
 from runs.kernel.errors import Refusal
 
@@ -36,7 +36,7 @@ class PageMiddleware:
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if isinstance(error, db.UNAVAILABLE):
-            return problem(request, 503, "The database is locked, full or out of reach. Nothing was changed.")
+            return problem(request, 503, DATABASE_AWAY)
         if not isinstance(error, Refusal):
             return None
         is_page_view = request.method == "GET" and "hx-request" not in request.headers

@@ -1,13 +1,16 @@
 """Storing bundles, and installing them for tenants."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from django.db import transaction
+from django.db.models import Q, QuerySet
 
+from runs.access import Caller
 from runs.kernel.documents import bundle as kernel
-from runs.kernel.documents.install_settings import fill_prompt
+from runs.kernel.documents.install_settings import check_settings
 from runs.kernel.errors import Refusal
-from runs.kernel.text import Json, encode, suggestion
+from runs.kernel.text import Json, suggestion
 from runs.models import AuditEntry, Bundle, BundleVersion, Install, Tenant
 
 SHIPPED_FOLDER = Path(__file__).parents[1] / "bundles"
@@ -41,25 +44,63 @@ def set_open_to_visitors(stored: Bundle, is_open: bool, by: str) -> None:
     AuditEntry.note(by, "bundle.open" if is_open else "bundle.close", stored, detail="to playground visitors")
 
 
-def find(name: str) -> Bundle:
-    if stored := Bundle.objects.select_related("current").filter(name=name).first():
-        return stored
-    known = suggestion(name, Bundle.objects.values_list("name", flat=True))
-    raise Refusal("application/bundle_unavailable", f"No bundle is called {name:.80}{known}.")
+@transaction.atomic
+def set_shared(stored: Bundle, is_shared: bool, by: str) -> None:
+    """Tenants that have installed it keep it either way."""
+    stored.shared = is_shared
+    stored.save(update_fields=["shared"])
+    AuditEntry.note(by, "bundle.share" if is_shared else "bundle.unshare", stored, detail="with every tenant")
 
 
 @transaction.atomic
+def delete(stored: Bundle, by: str) -> None:
+    """With its installs. Its versions stay, since past runs name them."""
+    if stored.shipped:
+        raise Refusal("application/bundle_shipped", f"{stored} comes with Planter, so it cannot be deleted.", 409)
+    AuditEntry.note(by, "bundle.delete", stored, detail="with its installs")
+    stored.delete()
+
+
+def available_to(tenants: Iterable[str]) -> QuerySet[Bundle]:
+    """Those that are for everyone, and those that one of these tenants has."""
+    installed = Install.objects.filter(tenant__in=list(tenants)).values("bundle")
+    return Bundle.objects.filter(Q(shipped=True) | Q(shared=True) | Q(name__in=installed))
+
+
+def visible_to(caller: Caller) -> QuerySet[Bundle]:
+    if caller.is_admin:
+        return Bundle.objects.all()
+    return available_to(caller.tenants) if caller.tenants else Bundle.objects.none()
+
+
+def find(name: str, among: QuerySet[Bundle] | None = None) -> Bundle:
+    bundles = Bundle.objects.all() if among is None else among
+    if stored := bundles.select_related("current").filter(name=name).first():
+        return stored
+    known = suggestion(name, bundles.values_list("name", flat=True))
+    raise Refusal("application/bundle_unavailable", f"No bundle is called {name:.80}{known}.")
+
+
+def install_as(caller: Caller, tenant: Tenant, name: str, config: Json) -> Install:
+    """Only an administrator can give a tenant a bundle that is not for everyone. Not even a member of two can."""
+    if not caller.is_admin:
+        find(name, available_to([tenant.id]))
+    return install(tenant, name, config, caller.name)
+
+
 def install(tenant: Tenant, name: str, config: Json, by: str) -> Install:
-    """Installing again replaces the settings."""
+    """Installing again replaces the settings. Call it outside a transaction, so that no run waits for their check."""
     stored = find(name)
-    if name == kernel.PARENT:
+    check_installable(stored.current.load(), config)
+    with transaction.atomic():
+        AuditEntry.note(by, "bundle.install", name, tenant.id)
+        return Install.objects.update_or_create(tenant=tenant, bundle=stored, defaults={"config": config})[0]
+
+
+def check_installable(bundle: kernel.Bundle, config: Json) -> None:
+    if bundle.name == kernel.PARENT:
         raise Refusal("application/bundle_unavailable", "The parent needs no install: start a session with no bundle.")
-    if b"\\u0000" in encode(config):
-        raise Refusal("application/config_invalid", "config: holds a NUL character")
-    bundle = stored.current.load()
-    fill_prompt(bundle.prompt, bundle.settings_schema, config)
-    AuditEntry.note(by, "bundle.install", name, tenant.id)
-    return Install.objects.update_or_create(tenant=tenant, bundle=stored, defaults={"config": config})[0]
+    check_settings(bundle.prompt, bundle.settings_schema, config)
 
 
 @transaction.atomic

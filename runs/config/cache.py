@@ -13,7 +13,8 @@ from django.db import connection
 from django.db.models.signals import post_delete, post_save
 
 from runs import db
-from runs.models import ApiKey, Bundle, Controls, Generation, HostPolicy, Install, Tenant, Workspace
+from runs.models import ApiKey, Bundle, Controls, HostPolicy, Install, Tenant, Workspace
+from runs.models.policy import ConfigVersion
 
 T = TypeVar("T")
 MOST_REMEMBERED = 2000
@@ -29,7 +30,7 @@ class ConfigCache:
     @classmethod
     def current(cls) -> "ConfigCache":
         with connection.cursor() as cursor:
-            cursor.execute(f"SELECT token FROM {Generation._meta.db_table}")
+            cursor.execute(f"SELECT token FROM {ConfigVersion._meta.db_table}")
             token = (cursor.fetchone() or [None])[0]
         latest = cls._latest
         if latest is None or latest._token != token or len(latest._known) > MOST_REMEMBERED:
@@ -48,7 +49,7 @@ class ConfigCache:
 
 
 def _changed(**_: object) -> None:
-    Generation(pk=1, token=secrets.token_hex(16)).save()
+    ConfigVersion(pk=1, token=secrets.token_hex(16)).save()
 
 
 def watch_configuration() -> None:

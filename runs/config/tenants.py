@@ -1,5 +1,6 @@
 """Changes to tenants, and to their members, keys and workspaces. Each one is audited."""
 
+import copy
 import hashlib
 import secrets
 
@@ -9,11 +10,12 @@ from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
 from django.db.models import Model
 
-from runs import budgets
+from runs.config import policy
+from runs.kernel.documents.host import parse_host
 from runs.kernel.errors import Refusal
 from runs.kernel.limits.units import dollars
 from runs.kernel.workspace import check_folder, fetch_clone
-from runs.models import ApiKey, AuditEntry, Controls, Tenant, Workspace
+from runs.models import ApiKey, AuditEntry, Controls, Session, Tenant, Workspace
 
 
 def key_digest(key: str) -> str:
@@ -21,19 +23,43 @@ def key_digest(key: str) -> str:
     return hashlib.sha256(key.encode(errors="replace")).hexdigest()
 
 
+@transaction.atomic
 def create_tenant(name: str, by: str) -> Tenant:
     tenant = Tenant(id=name)
     _check_fields(tenant)
     _insert(tenant, f"A tenant called {name} exists already.")
     AuditEntry.note(by, "tenant.create", name, name)
+    if AuditEntry.objects.filter(action="tenant.delete", subject=name).exists():
+        _withdraw_grants(name, by)  # An older host document may have brought the former tenant's back.
     return tenant
+
+
+@transaction.atomic
+def delete_tenant(tenant: Tenant, by: str) -> None:
+    """With all that it was given, so that a later tenant of the same name starts with nothing."""
+    if tenant.runs.exists():
+        raise Refusal("tenant/has_runs", f"{tenant} has runs, so it cannot be deleted. Pause it instead.", 409)
+    AuditEntry.note(by, "tenant.delete", tenant.id, tenant.id, "with its keys, workspaces, installs and grants")
+    _withdraw_grants(tenant.id, by)
+    Session.objects.filter(tenant=tenant).delete()
+    tenant.delete()
+
+
+def _withdraw_grants(name: str, by: str) -> None:
+    """Take the name out of every `tenants` list of the host document. A list that is left empty means nobody."""
+    latest = policy.revision()
+    document = copy.deepcopy(policy.export(latest))
+    granting = [provider for provider in document["install"].values() if name in (provider.get("tenants") or ())]
+    for provider in granting:
+        provider["tenants"] = [tenant for tenant in provider["tenants"] if tenant != name]
+    if granting:
+        policy.save(parse_host(document), by, based_on=latest.number, note=f"Withdrew what the deleted {name} had")
 
 
 @transaction.atomic
 def set_budgets(tenant: Tenant, daily: int | None, monthly: int | None, by: str) -> None:
     tenant.daily_microusd, tenant.monthly_microusd = daily, monthly
     tenant.save(update_fields=["daily_microusd", "monthly_microusd"])
-    budgets.recount(tenant.id)
     words = [
         f"{'none' if amount is None else dollars(amount)} a {period}"
         for amount, period in ((daily, "day"), (monthly, "month"))
@@ -87,6 +113,12 @@ def check_workspace(workspace: Workspace) -> None:
 def add_workspace(checked: Workspace, by: str) -> None:
     _insert(checked, f"{checked.tenant_id} has a workspace called {checked.name} already.")
     AuditEntry.note(by, "workspace.add", checked.name, checked.tenant_id, checked.shown_location)
+
+
+@transaction.atomic
+def change_workspace(checked: Workspace, by: str) -> None:
+    checked.save()
+    AuditEntry.note(by, "workspace.change", checked.name, checked.tenant_id, checked.shown_location)
 
 
 @transaction.atomic

@@ -35,6 +35,7 @@ class Bundle(models.Model):
     name = models.CharField(primary_key=True, max_length=64, validators=[valid_name])
     current = models.ForeignKey(BundleVersion, models.PROTECT, related_name="+")
     shipped = models.BooleanField(default=False, editable=False)
+    shared = models.BooleanField("shared with every tenant", default=False)
     playground = models.BooleanField("open to the playground", default=False)
 
     class Meta:

@@ -25,6 +25,11 @@ class Controls(models.Model):
 
     paused = models.BooleanField("pause all new runs", default=False, help_text="Live runs go on.")
     playground_open = models.BooleanField("open to visitors", default=True)
+    playground_repl = models.BooleanField(
+        "visitors may use the REPL",
+        default=False,
+        help_text="On an address that only this machine can reach, they always have it.",
+    )
     visitor_live_runs = models.PositiveIntegerField("live runs per visitor", default=2)
     visitor_hourly_runs = models.PositiveIntegerField("runs per visitor and hour", default=30)
     address_hourly_runs = models.PositiveIntegerField("runs per address and hour", default=90)
@@ -42,10 +47,13 @@ class Controls(models.Model):
         return cls.objects.filter(pk=1).first() or cls(pk=1)
 
 
-class Generation(models.Model):
+class ConfigVersion(models.Model):
     """One row, whose token changes with every change of configuration. See `runs.config.cache`."""
 
     token = models.CharField(max_length=32)
 
     def __str__(self) -> str:
         return self.token
+
+
+Generation = ConfigVersion

@@ -107,7 +107,7 @@ def test_a_run_keeps_the_policy_and_version_that_it_started_with(tenant, model):
 def test_install_settings_are_checked_and_reach_the_prompt(tenant, model):
     name, schema = unique("b"), {"properties": {"team": {"type": "string"}}, "required": ["team"]}
     files = {"prompt.md": "You work for {{config.team}}.", "config_schema.json": json.dumps(schema)}
-    tenant.planter.admin.post("/bundles", json={"name": name, "files": files}).raise_for_status()
+    tenant.planter.admin.post("/bundles", json={"name": name, "files": files, "shared": True}).raise_for_status()
     install = f"{tenant.path}/installs"
     assert refusal(tenant.api.post(install, json={"bundle": name})) == (422, "application/config_invalid")
     assert refusal(tenant.post_run(name)) == (422, "application/bundle_unavailable")
@@ -185,13 +185,13 @@ def test_each_documented_route_but_health_needs_a_token_and_keeps_other_tenants_
     routes = [(method, path.removeprefix("/v1")) for path, methods in paths.items() for method in methods]
     assert len(routes) > 15
     for method, route in routes:
-        path = route.format(tenant=owner.id, session_id=run.session_id, run_id=run.id)
+        path = route.format(tenant=owner.id, session_id=run.session_id, run_id=run.id, key_id=1)
         if route != "/health":
             assert planter.client("wrong").request(method, path).status_code == 401, route
             assert httpx.request(method, f"{planter.url}/v1{path}", trust_env=False).status_code == 401, route
         if (method, route) not in [("get", "/health"), ("get", "/bundles")]:
             assert outsider.api.request(method, path).status_code in (403, 404), route
-        if "_id}" in route:
+        if "{session_id}" in route or "{run_id}" in route:
             assert (
                 outsider.api.request(method, path.replace(owner.id, outsider.id), json={"text": "x"}).status_code == 404
             ), route
@@ -207,8 +207,7 @@ def test_an_unset_admin_token_matches_nothing(start_planter):
 def test_a_private_run_is_for_its_starter_and_administrators(tenant, model):
     run = tenant.start(tenant.agent(events={"policy": "private"}), model.script(answer()))
     run.ended()
-    issue = f"from runs.config import tenants; print(tenants.issue_key(Tenant.objects.get(id='{tenant.id}'), 'test'))"
-    colleague = tenant.planter.client(tenant.planter.python(f"from runs.models import Tenant\n{issue}"))
+    colleague = tenant.planter.client(tenant.planter.admin.post(f"{tenant.path}/keys").json()["api_key"])
     for path in f"{tenant.path}/runs/{run.id}", f"{run.session}/events", f"{run.session}/stream?until_idle=1":
         assert [client.get(path).status_code for client in (tenant.api, tenant.planter.admin, colleague)] == [
             200,

@@ -169,7 +169,7 @@ class Tenant:
     def install(self, files, name=None):
         name = name or unique("agent")
         self.planter.admin.post("/bundles", json={"name": name, "files": files}).raise_for_status()
-        self.api.post(f"{self.path}/installs", json={"bundle": name}).raise_for_status()
+        self.planter.admin.post(f"{self.path}/installs", json={"bundle": name}).raise_for_status()
         return name
 
     def agent(self, runtime=None, **manifest):

@@ -26,14 +26,15 @@ class Command(base.Command):
         loaded = base.read_bundle(bundle)
         earlier = Install.objects.filter(tenant=tenant, bundle=loaded.name).first()
         settings = _settings(config) if config else earlier.config if earlier else {}
+        bundles.check_installable(loaded, settings)
         with transaction.atomic():
             known = Tenant.objects.filter(id=tenant).first()
             owner = known or tenants.create_tenant(tenant, OPERATOR.name)
             key = None if known else tenants.issue_key(owner, OPERATOR.name)
             bundles.store(loaded, OPERATOR.name)
-            bundles.install(owner, loaded.name, settings, OPERATOR.name)
         if key:
             self.stdout.write(f"Made the tenant {tenant}. Its API key is shown only now: {key}")
+        bundles.install(owner, loaded.name, settings, OPERATOR.name)
         self.stdout.write(f"Installed {loaded.name} (version {loaded.digest[:8]}) for {tenant}.")
 
 
