@@ -31,7 +31,7 @@ class Gauge:
 
     @property
     def cap_reading(self) -> str:
-        return f"of {self.spell(self.cap)}" if self.cap else "no cap"
+        return "no cap" if self.cap is None else f"of {self.spell(self.cap)}"
 
     @property
     def reserved_reading(self) -> str:
@@ -47,10 +47,12 @@ class Gauge:
 
     @property
     def is_full(self) -> bool:
-        return bool(self.cap and (self.spent or 0) >= self.cap)
+        return self.cap is not None and (self.spent or 0) >= self.cap
 
     def _share(self, amount: int) -> str:
-        return f"{min(100, 100 * amount / self.cap) if self.cap else 0:.1f}%"
+        if not self.cap:
+            return "100%" if self.is_full else "0%"
+        return f"{min(100, 100 * amount / self.cap):.1f}%"
 
 
 def meters_of(run: Run, outline: Outline) -> list[Gauge]:

@@ -139,6 +139,11 @@ def _answer(payload: Json) -> Words:
     return Words("Answer" if "text" in payload else "Result", one_line(text), "good")
 
 
+def _waiting_for_room(payload: Json) -> Words:
+    needed = money(payload["needed"]) if payload["unit"] == "microusd" else f"{count(payload['needed'])} tokens"
+    return Words("Waiting for room", f"It needs {needed} of {payload['limit']}, which other calls hold.", "quiet")
+
+
 def _run_error(payload: Json) -> Words:
     label, tone = OUTCOMES[payload["stopped"]]
     return Words(f"Stopped: {label}", one_line(payload["message"], 400), tone)
@@ -165,6 +170,7 @@ WORDS_BY_KIND: dict[str, Callable[[Json], Words]] = {
     "tool_call": _tool_call,
     "tool_result": _tool_result,
     "evaluation": _evaluation,
+    "waiting_for_room": _waiting_for_room,
     "guardrail": _guardrail,
     "killed": _killed,
     "limit_exceeded": lambda p: Words(

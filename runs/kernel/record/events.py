@@ -5,7 +5,7 @@ from typing import NamedTuple
 from runs.kernel.text import encode
 
 ENVELOPE_BYTES = 256  # All of an encoded event but its payload. Ids are short and plain ASCII.
-ROUTINE = frozenset({"model_call", "model_result", "tool_call", "tool_result", "evaluation"})
+ROUTINE = frozenset({"model_call", "model_result", "tool_call", "tool_result", "evaluation", "waiting_for_room"})
 
 
 class Event(NamedTuple):
