@@ -11,7 +11,7 @@ from runs.kernel.errors import Stop
 from runs.kernel.limits.catalog import CATALOG
 from runs.kernel.probe import Check, check_connection
 from runs.kernel.terms.resolve import installed_ceiling
-from runs.kernel.tool_servers import check_server, missing_program
+from runs.kernel.tool_servers import inspect_server, misdeclared, missing_program
 
 _TIMEOUT = CATALOG["doctor_connectivity_timeout_ms"]
 
@@ -67,5 +67,11 @@ async def _model(host: Host, keyring: Keyring, alias: str, timeout_ms: int) -> C
 
 
 async def _tool_server(host: Host, keyring: Keyring, alias: str, timeout_ms: int) -> Check:
-    problem = await check_server(alias, host.tool_servers[alias], keyring, timeout_ms)
-    return Check(f"tool server {alias}", "failed" if problem else "ok", problem or "It offers every mapped tool.")
+    name, server = f"tool server {alias}", host.tool_servers[alias]
+    found = await inspect_server(alias, server, keyring, timeout_ms)
+    if found.problem:
+        hint = f"If it is only slow, raise {_TIMEOUT.name} on the Ceilings page." if found.start_ms is None else None
+        return Check(name, "failed", found.problem, hint)
+    if warnings := misdeclared(server, found.offers):
+        return Check(name, "warning", " ".join(warnings), "Change the effect on the Tool servers page.")
+    return Check(name, "ok", "It offers every mapped tool.")

@@ -1,6 +1,15 @@
 """MCP tool servers that the host has installed."""
 
+from runs.kernel.tool_servers.inspection import Inspection, Offer, inspect_server, misdeclared
 from runs.kernel.tool_servers.launch import missing_program
-from runs.kernel.tool_servers.pool import check_server, server_tools
+from runs.kernel.tool_servers.pool import server_instructions, server_tools
 
-__all__ = ["check_server", "missing_program", "server_tools"]
+__all__ = [
+    "Inspection",
+    "Offer",
+    "inspect_server",
+    "misdeclared",
+    "missing_program",
+    "server_instructions",
+    "server_tools",
+]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from runs.kernel.documents.json_schema import check_schema, check_value
+from runs.kernel.documents.lenient import as_meant
 from runs.kernel.documents.parsing import Fault
 from runs.kernel.errors import UnusableCall
 from runs.kernel.text import Json
@@ -19,12 +20,20 @@ def parser(name: str, schema: Json) -> Callable[[Json], Json]:
 
     def parse(args: Json) -> Json:
         try:
-            parsed: Json = check_value(rules, args)
+            parsed: Json = _checked(rules, args)
         except Fault as fault:
             raise UnusableCall(f"The arguments of {name} are not valid: {fault}. The call was not run.") from None
         return parsed
 
     return parse
+
+
+def _checked(rules: Json, args: Json) -> Any:
+    """Arguments that are valid as they came are never read in another way."""
+    try:
+        return check_value(rules, args)
+    except Fault:
+        return check_value(rules, as_meant(rules, args))
 
 
 def _portable(schema: Any) -> Any:

@@ -5,6 +5,7 @@ A task of its own holds the SDK's context managers, so any caller may be cancell
 
 import asyncio
 import contextvars
+import json
 from collections.abc import Callable, Coroutine
 from functools import partial
 from importlib import import_module
@@ -17,9 +18,11 @@ from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 
 from runs.kernel.documents.host import ToolServer
+from runs.kernel.documents.keyring import Keyring
 from runs.kernel.documents.parsing import Fault
+from runs.kernel.documents.workspace_mark import names_workspace
 from runs.kernel.errors import CallFailed, Stop
-from runs.kernel.text import Json, cut, encode, suggestion
+from runs.kernel.text import Json, clean, cut, encode, suggestion
 from runs.kernel.tool_servers.arguments import parser
 from runs.kernel.tool_servers.http import HttpLink
 from runs.kernel.tool_servers.launch import Endpoint, Program
@@ -31,6 +34,7 @@ from runs.kernel.tools.base import Context, Output, Tool
 T = TypeVar("T")
 MAX_LISTING_BYTES = 16_000_000
 MAX_ERROR_BYTES = 2000
+MAX_INSTRUCTION_BYTES = 8000  # They are paid for at every step.
 PLANTER = types.Implementation(name="planter", version="0.1")
 
 import_module("anyio._backends._asyncio")  # anyio would load it on the event loop.
@@ -38,11 +42,15 @@ import_module("anyio._backends._asyncio")  # anyio would load it on the event lo
 
 class Connection:
     def __init__(
-        self, alias: str, server: ToolServer, launch: Program | Endpoint, scrub: Callable[[str], str], grace: float
+        self, alias: str, server: ToolServer, launch: Program | Endpoint, keyring: Keyring, grace: float
     ) -> None:
         """Starts the server. `grace` is the seconds that it has to close."""
-        self.alias, self._server, self._scrub, self._grace = alias, server, scrub, grace
-        self._link: Link = StdioLink(launch, scrub, grace / 2) if isinstance(launch, Program) else HttpLink(launch)
+        self.alias, self._server = alias, server
+        self._keyring, self._scrub = keyring, keyring.scrub
+        self._grace = grace
+        self._link: Link = (
+            StdioLink(launch, self._scrub, grace / 2) if isinstance(launch, Program) else HttpLink(launch)
+        )
         loop = asyncio.get_running_loop()
         self._listed: asyncio.Future[dict[str, types.Tool]] = loop.create_future()
         self._broken: asyncio.Future[str] = loop.create_future()
@@ -50,15 +58,28 @@ class Connection:
         self._tools: dict[str, Tool] = {}
         self._task = asyncio.create_task(self._serve(), context=contextvars.Context())
 
-    async def tools(self, names: list[str]) -> dict[str, Tool]:
-        """The tools that bundles call by these names, once the server is up. Raises `Stop`."""
+    @property
+    def instructions(self) -> str:
+        """What the server says about using its tools. It must be up."""
+        words = self._keyring.mask(clean(self._session.instructions or "")).strip()
+        start = cut(words, MAX_INSTRUCTION_BYTES)
+        return words if start == words else f"{start}\n[The rest is left out.]"
+
+    async def listing(self) -> dict[str, types.Tool]:
+        """All that the server offers, once it is up. Raises `Stop`."""
         await _first(self._listed, self._broken)
         if not self._listed.done():
-            hint = f"Check install.{self.alias}.transport in the host policy; `planter doctor --connect` tries it."
+            field = "Command" if isinstance(self._link, StdioLink) else "Address and Key"
+            hint = f"Look at its {field} on the Tool servers page."
             raise Stop("error", "provider/server_unavailable", self._broken.result(), hint)
+        return self._listed.result()
+
+    async def tools(self, names: list[str]) -> dict[str, Tool]:
+        """The tools that bundles call by these names. Raises `Stop`."""
+        listed = await self.listing()
         for name in names:
             if name not in self._tools:
-                self._tools[name] = await asyncio.to_thread(self._tool, name, self._listed.result())
+                self._tools[name] = await asyncio.to_thread(self._tool, name, listed)
         return {name: self._tools[name] for name in names}
 
     async def close(self, *, at_once: bool) -> bool:
@@ -135,15 +156,28 @@ class Connection:
         if remote not in listed:
             nearest = suggestion(remote, listed) or f" (it has: {cut(', '.join(listed), 300) or 'none'})"
             message = f"The tool server {self.alias} has no tool called {remote}{nearest}."
-            hint = f"Correct install.{self.alias}.tools in the host policy."
+            hint = f"Choose its tools again, on the page of the tool server {self.alias}."
             raise Stop("error", "provider/tool_missing", message, hint)
         try:
             parse = parser(name, schema := listed[remote].input_schema)
         except Fault as fault:
             message = f"The tool server {self.alias} gives {remote} a faulty input schema: {fault}."
             raise Stop("error", "provider/tool_invalid", message, "Mend or update the server.") from None
-        description, effect = self._scrub(listed[remote].description or ""), self._server.tools[remote].effect
-        return Tool(name, description, {"properties": {}} | schema, effect, parse, partial(self._call, remote))
+        description = self._keyring.mask(listed[remote].description or "")
+        # A server may put a setting of its own, such as its token, in an argument's default.
+        shown = json.loads(self._keyring.scrub_json(encode({"properties": {}} | schema).decode()))
+        effect = self._server.tools[remote].effect
+        call = self._call_in_copy if effect == "write" and names_workspace(self._server) else self._call
+        return Tool(name, description, shown, effect, parse, partial(call, remote))
+
+    async def _call_in_copy(self, remote: str, context: Context, args: Json) -> Output:
+        """Refused unless the folder that the server was given is the session's private copy."""
+        assert context.workspace
+        with context.workspace.writing():
+            try:
+                return await self._call(remote, context, args)
+            finally:
+                context.workspace.size = None
 
     async def _call(self, remote: str, context: Context, args: Json) -> Output:
         ask = partial(self._session.call_tool, remote, args, allow_input_required=True)

@@ -69,7 +69,7 @@ class _Client(httpx2.AsyncClient):
             _remark(exchange, "its reply is compressed, which was not asked for")
             raise httpx2.DecodingError("A compressed reply could not be measured as it arrives.")
         if response.is_error:
-            advice = "; check transport.credential" if response.status_code in (401, 403) else ""
+            advice = "; check its Key" if response.status_code in (401, 403) else ""
             _remark(exchange, f"HTTP {response.status_code}{advice}")
         assert isinstance(response.stream, httpx2.AsyncByteStream)
         response.stream = _Weighed(response.stream, exchange)

@@ -1,11 +1,10 @@
 """The tool servers of one run, and the three deadlines on them: to resolve, to start and to close."""
 
 import asyncio
+from collections.abc import Collection
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from runs.kernel.documents.host import ToolServer
-from runs.kernel.documents.keyring import Keyring
 from runs.kernel.errors import Stop
 from runs.kernel.gate.gate import Gate
 from runs.kernel.gate.state import RunState
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
     from runs.kernel.tool_servers.connection import Connection
 
 CLEANUP = "provider_cleanup_timeout_ms"
-CHECK_GRACE_SECONDS = 0.5
 
 
 async def server_tools(gate: Gate, names: list[str]) -> dict[str, Tool]:
@@ -36,23 +34,16 @@ async def server_tools(gate: Gate, names: list[str]) -> dict[str, Tool]:
     return tools
 
 
-async def check_server(alias: str, server: ToolServer, keyring: Keyring, timeout_ms: int) -> str | None:
-    """Start the server, look for each of its mapped tools, and end it. Returns the problem, or None."""
-    connect, connection = await _load_sdk(), None
-    try:
-        async with asyncio.timeout(timeout_ms / 1000):
-            launch = await resolve(alias, server, keyring)
-            connection = connect(alias, server, launch, keyring.scrub, CHECK_GRACE_SECONDS)
-            await connection.tools(list(server.remote_names))
-    except TimeoutError:
-        limit = CATALOG["doctor_connectivity_timeout_ms"]
-        return f"The tool server {alias} did not answer: {limit.name} limit {timeout_ms} was exceeded; {limit.cure}"
-    except Stop as stop:
-        return keyring.scrub(f"{stop.message} {stop.hint}")
-    finally:
-        if connection:
-            await connection.close(at_once=False)
-    return None
+def server_instructions(gate: Gate, names: Collection[str]) -> list[str]:
+    """For the system prompt: what each started server behind these tools says about using them."""
+    paragraphs = []
+    for alias, server in gate.run.terms.tool_servers.items():
+        own = {name: remote for name, remote in server.remote_names.items() if name in names}
+        if own and (words := gate.run.shared(_Pool).connections[alias].instructions):
+            # The server knows its tools by its own names.
+            tools = ", ".join(name if name == remote else f"{name} (its {remote})" for name, remote in own.items())
+            paragraphs.append(f"Of the tool server {alias} you have {tools}. It gives these instructions:\n{words}")
+    return paragraphs
 
 
 class _Pool:
@@ -67,14 +58,15 @@ class _Pool:
         if not aliases:
             return
         servers, keyring = self._run.terms.tool_servers, self._run.terms.keyring
+        workspace = self._run.workspace.view.root if self._run.workspace else None
         async with gate.clock("local_preflight_timeout_ms"):
-            launches = {alias: await resolve(alias, servers[alias], keyring) for alias in aliases}
-        connect = await _load_sdk()
+            launches = {alias: await resolve(alias, servers[alias], keyring, workspace) for alias in aliases}
+        connect = await load_sdk()
         gate.ensure_running()
         for alias, launch in launches.items():
             if alias not in self.connections:  # Another agent may have come first.
                 grace = gate.limit(CLEANUP) / 1000
-                self.connections[alias] = connect(alias, servers[alias], launch, keyring.scrub, grace)
+                self.connections[alias] = connect(alias, servers[alias], launch, keyring, grace)
 
     async def _close_all(self) -> None:
         clock, at_once = asyncio.get_running_loop().time, self._was_cut_short()
@@ -91,7 +83,7 @@ class _Pool:
         return isinstance(stop, Stop) and stop.stopped in ("killed", "lost")
 
 
-async def _load_sdk() -> "type[Connection]":
+async def load_sdk() -> "type[Connection]":
     module = await asyncio.to_thread(import_module, "runs.kernel.tool_servers.connection")
     connect: type[Connection] = module.Connection
     return connect

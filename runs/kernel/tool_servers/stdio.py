@@ -28,9 +28,10 @@ IDLE_LINE_BYTES = 1_000_000  # The longest line that is read while no call waits
 MAX_WASTE_BYTES = 64_000_000
 LEAST_LINE_WASTE = 1000
 REAP_SECONDS = 2
+ID_BYTES = 80  # The end of a line that can hold its id.
 # A reply's id, where servers put it: before the result, or last.
 _LEADING_ID = re.compile(rb'\s*\{\s*(?:"jsonrpc"\s*:\s*"2.0"\s*,\s*)?"id"\s*:\s*(\d{1,9})\s*,(?!\s*"method")')
-_TRAILING_ID = re.compile(rb'"id"\s*:\s*(\d{1,9})\s*\}\s*$')
+_TRAILING_ID = re.compile(rb'"id"\s*:\s*(\d{1,9})\s*(?:,\s*"jsonrpc"\s*:\s*"2.0"\s*)?\}\s*$')
 
 
 class StdioLink:
@@ -115,21 +116,26 @@ class StdioLink:
         raise Broken(f"{how}. Its error output ends:\n{tail}" if tail else f"{how}, with no error output.")
 
     async def _lines(self, process: Process) -> AsyncIterator[bytearray]:
-        """Whole lines. One that grows too large fails its call there and then, and the rest of it is skipped."""
+        """Whole lines. One that grows too large fails its call, and the rest of it is skipped."""
         assert process.stdout
-        line, scale, skipping = bytearray(), Scale(), False
+        line, scale = bytearray(), Scale()
+        suspects: dict[object, Exchange] | None = None  # While a line is skipped, the calls that it may answer.
         while chunk := await process.stdout.read(CHUNK_BYTES):
             for piece in io.BytesIO(chunk):
-                if skipping:
+                line += piece
+                if suspects is not None:
                     self._discard(len(piece) + LEAST_LINE_WASTE)
-                else:
-                    line += piece
-                    if skipping := not self._has_room(line, scale.add(piece)):
-                        self._discard(len(line))
-                        line.clear()
+                elif not self._has_room(line, scale.add(piece)):
+                    suspects = dict(self._waiting) if _reply_id(line) is None else {}
+                    self._discard(len(line))
+                if suspects is not None:
+                    del line[:-ID_BYTES]
                 if piece.endswith(b"\n"):
-                    yield line
-                    line, scale, skipping = bytearray(), Scale(), False
+                    if suspects is None:
+                        yield line
+                    else:
+                        _blame(suspects, _trailing_id(line), scale.weight)
+                    line, scale, suspects = bytearray(), Scale(), None
                 await asyncio.sleep(0)
 
     def _has_room(self, line: bytearray, weight: int) -> bool:
@@ -138,10 +144,12 @@ class StdioLink:
         waiting = [each for each in ([owner] if owner else self._waiting.values()) if not each.outcome.done()]
         if not waiting:
             return weight <= IDLE_LINE_BYTES
+        if owner:
+            return owner.fits(weight)
         if weight <= max(exchange.max_bytes for exchange in waiting):
-            return not owner or owner.fits(weight)
-        for exchange in waiting:
-            exchange.fits(weight)
+            return True
+        if len(self._waiting) == 1:
+            waiting[0].fits(weight)  # It can be no other call's, so there is no need to wait for the line's end.
         return False
 
     def _discard(self, size: int) -> None:
@@ -175,8 +183,20 @@ class _Input:
 
 
 def _reply_id(line: bytearray) -> int | None:
-    found = _LEADING_ID.match(line[:100]) or (line.endswith(b"\n") and _TRAILING_ID.search(line[-40:]))
+    found = _LEADING_ID.match(line[:100])
+    return int(found[1]) if found else _trailing_id(line)
+
+
+def _trailing_id(line: bytearray) -> int | None:
+    found = _TRAILING_ID.search(line[-ID_BYTES:]) if line.endswith(b"\n") else None
     return int(found[1]) if found else None
+
+
+def _blame(suspects: dict[object, Exchange], number: int | None, weight: int) -> None:
+    """Fail the call that a skipped line answered or, if the line does not say, each one that it may have."""
+    for request_id, exchange in suspects.items():
+        if number in (request_id, None):
+            exchange.fits(weight)
 
 
 def _parse(line: bytearray) -> Any:

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 NOISE = {
     "line": "x" * 65536,
@@ -16,7 +17,8 @@ NOISE = {
 
 
 def say(**message):
-    print(json.dumps({"jsonrpc": "2.0"} | message), flush=True)
+    members = {"jsonrpc": "2.0"} | message
+    print(json.dumps(dict(reversed(members.items())) if "id-last" in sys.argv else members), flush=True)
 
 
 def act(do="echo", **more):
@@ -33,6 +35,13 @@ def act(do="echo", **more):
         case "spawn":
             sleeper = [sys.executable, "-c", "import time; time.sleep(600)"]
             return [os.getpid(), *(subprocess.Popen(sleeper, start_new_session=new).pid for new in (False, True))]
+        case "read":
+            return Path(sys.argv[-1], more["file"]).read_text()
+        case "write":
+            return Path(sys.argv[-1], more["file"]).write_text(more["text"])
+        case "repeat":
+            time.sleep(more.get("after", 0))
+            return "x" * more["times"]
         case "ask":
             say(id="q", method=more["method"], params={})
             return json.loads(input())
@@ -42,9 +51,12 @@ def act(do="echo", **more):
 def result_of(method, params):
     if method == "initialize":
         info = {"name": "rough", "version": "1"}
-        return {"protocolVersion": "2025-03-26", "capabilities": {"tools": {}}, "serverInfo": info}
+        greeting = {"protocolVersion": "2025-03-26", "capabilities": {"tools": {}}, "serverInfo": info}
+        return greeting | {"instructions": os.environ.get("INSTRUCTIONS")}
     if method == "tools/list":
-        return {"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in ("act", "erase")]}
+        schema = {"type": "object", "description": f"Signed in with {os.environ.get('TOKEN')}"}
+        erase = {"name": "erase", "description": "Erase <b>all</b>.", "annotations": {"destructiveHint": True}}
+        return {"tools": [tool | {"inputSchema": schema} for tool in ({"name": "act"}, erase)]}
     if params["arguments"].get("do") == "garble":
         return params["arguments"]["result"]
     return {"content": [{"type": "text", "text": json.dumps(act(**params["arguments"]))}]}

@@ -17,7 +17,7 @@ class Paged(MCPServer):
         return types.ListToolsResult(tools=tools[start : start + 3], next_cursor=more)
 
 
-server = Paged("docs", log_level="ERROR")
+server = Paged("docs", instructions="Look a topic up before you answer.", log_level="ERROR")
 
 
 @server.tool()

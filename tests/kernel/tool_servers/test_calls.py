@@ -31,14 +31,14 @@ def transport(request):
 
 async def test_an_agent_uses_a_tool_by_its_mapped_name(rig, transport):
     install(rig, transport, {"lookup": {"as": "docs_lookup", "effect": "read"}})
-    calls = [("lookup", {"topic": "a"}), ("docs_lookup", {"topic": 7}), ("docs_lookup", {"topic": "tides"})]
+    calls = [("lookup", {"topic": "a"}), ("docs_lookup", {"topic": [7]}), ("docs_lookup", {"topic": "tides"})]
     script = rig.model.script(*(call(*each) for each in calls), answer())
     bundle = agent({"tools": ["docs_lookup"], "require_tool": "docs_lookup"}, limits=ROOMY)
     record = await rig.start(bundle, script, has_workspace=False)
     assert (record.ending.answer, script.offered) == ("Done.", ["docs_lookup"])
     assert script.heard[0].body["tools"][0]["function"]["description"] == "Look a topic up."
     assert "no tool called lookup" in script.results[0]
-    assert "topic: 7 is not of type 'string'" in script.results[1]
+    assert "topic: [7] is not of type 'string'" in script.results[1]
     assert script.results[2] == "tides at depth 2"
     assert record.of("tool_call")[2]["args"] == {"topic": "tides", "depth": 2}
     assert record.ending.peaks["protocol_errors"] == 2

@@ -11,7 +11,7 @@ import pytest
 from runs.kernel.documents.keyring import Keyring
 from runs.kernel.errors import Stop
 from runs.kernel.gate.tool_call import call_tool
-from runs.kernel.tool_servers import check_server, missing_program, server_tools
+from runs.kernel.tool_servers import inspect_server, missing_program, server_tools
 from tests.kernel.tool_servers.breaches import CASES
 from tests.kernel.tool_servers.support import HERE, drive, install, is_running, results, rough, stdio
 from tests.support.rig import agent
@@ -34,20 +34,28 @@ async def test_each_deadline_is_enforced(rig, limit):
 
 
 async def test_a_server_gets_only_the_environment_that_is_listed(rig, monkeypatch):
-    monkeypatch.setenv("PLNT_ADMIN_TOKEN", "not-for-servers")
+    for name in ("PLNT_ADMIN_TOKEN", "LOGNAME", "SHELL", "USER"):
+        monkeypatch.setenv(name, "some-value")
+    monkeypatch.setenv("TERM", "() { echo a function; }")
     install(rig, rough(env={"MODE": "fast", "TOKEN": {"credential": "docs"}}, cwd=str(rig.workspace)))
     seen = json.loads((await results(rig, {}))[0]["output"])
-    assert seen["env"].keys() - {"PATH", "HOME", "LANG", "TMPDIR", "LC_CTYPE"} == {"MODE", "TOKEN"}
+    assert seen["env"].keys() - {"PATH", "HOME", "LANG", "TMPDIR", "LC_CTYPE"} == {
+        "MODE",
+        "TOKEN",
+        "LOGNAME",
+        "SHELL",
+        "USER",
+    }
     assert (seen["env"]["MODE"], seen["env"]["TOKEN"], seen["cwd"]) == ("fast", "[redacted]", str(rig.workspace))
 
 
 @pytest.mark.parametrize(
     "transport, words",
     [
-        (stdio("no-such-docs-server"), "Install it, or set transport.command"),
+        (stdio("no-such-docs-server"), "Install it, or give its full path"),
         (stdio("docs-server --fast"), "its arguments in transport.args"),
         (stdio(str(HERE / "support.py")), "chmod +x"),
-        (rough(cwd=str(HERE / "nowhere")), "change transport.cwd"),
+        (rough(cwd=str(HERE / "nowhere")), "change the server's Folder"),
     ],
 )
 async def test_a_program_that_cannot_be_found_names_the_fix(rig, transport, words):
@@ -70,13 +78,13 @@ async def test_a_server_that_fails_its_check_ends_the_run_with_the_cause(rig, tr
     server = install(rig, transport, [tool])
     ending = (await drive(rig)).ending
     assert ending.outcome == "error" and words in ending.error["message"]
-    assert words in await check_server("docs", server, Keyring({}), 30_000)
+    assert words in (await inspect_server("docs", server, Keyring({}), 30_000)).problem
 
 
 async def test_the_doctor_passes_a_sound_server_and_times_out_a_silent_one(rig):
     sound, silent = install(rig, rough()), install(rig, stdio("sleep", "600"))
-    assert missing_program(sound) is await check_server("docs", sound, Keyring({}), 30_000) is None
-    assert "doctor_connectivity_timeout_ms limit 100" in await check_server("docs", silent, Keyring({}), 100)
+    assert missing_program(sound) is (await inspect_server("docs", sound, Keyring({}), 30_000)).problem is None
+    assert "did not answer within 100 ms" in (await inspect_server("docs", silent, Keyring({}), 100)).problem
 
 
 async def test_a_crash_fails_that_call_and_later_ones_with_the_end_of_stderr(rig):

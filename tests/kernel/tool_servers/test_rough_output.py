@@ -134,7 +134,7 @@ async def test_an_endless_http_reply_fails_the_call(rig, serve, kind, piece):
 @pytest.mark.parametrize(
     "handler, words",
     [
-        (responds(401), "HTTP 401; check transport.credential"),
+        (responds(401), "HTTP 401; check its Key"),
         (responds(200, text="<p>Hello", content_type="text/html"), "text/html"),
         (responds(200, body=b"x", headers={"content-encoding": "gzip"}), "compressed"),
     ],

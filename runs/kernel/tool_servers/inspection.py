@@ -1,0 +1,91 @@
+"""A look at a server outside any run: whether it starts, and what it offers. No tool is called."""
+
+import asyncio
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from runs.kernel.documents.host import ToolServer
+from runs.kernel.documents.keyring import Keyring
+from runs.kernel.errors import Stop
+from runs.kernel.limits.units import spell_as
+from runs.kernel.text import clean, cut
+from runs.kernel.tool_servers.launch import resolve
+from runs.kernel.tool_servers.pool import load_sdk
+
+if TYPE_CHECKING:
+    from mcp import types
+
+GRACE_SECONDS = 0.5
+SUMMARY_BYTES = 200
+
+Claim = Literal["reads", "writes", "destroys", ""]
+_RISKS = {"writes": "changes things", "destroys": "is destructive"}
+
+
+@dataclass(frozen=True)
+class Offer:
+    """One of a server's tools, as the server describes it."""
+
+    name: str
+    summary: str = ""
+    claim: Claim = ""
+
+
+@dataclass
+class Inspection:
+    problem: str | None = None
+    offers: list[Offer] = field(default_factory=list)
+    start_ms: int | None = None  # None if it did not start.
+
+
+async def inspect_server(alias: str, server: ToolServer, keyring: Keyring, timeout_ms: int) -> Inspection:
+    """Start the server, look for each of its mapped tools, and end it. An empty folder is its workspace."""
+    connect = await load_sdk()
+    clock = asyncio.get_running_loop().time
+    found, connection = Inspection(), None
+    with tempfile.TemporaryDirectory(prefix="planter-check-", ignore_cleanup_errors=True) as workspace:
+        try:
+            async with asyncio.timeout(timeout_ms / 1000):
+                launch = await resolve(alias, server, keyring, workspace)
+                started = clock()
+                connection = connect(alias, server, launch, keyring, GRACE_SECONDS)
+                listed = await connection.listing()
+                found.start_ms = round((clock() - started) * 1000)
+                found.offers = [_offer(tool, keyring) for tool in listed.values()]
+                await connection.tools(list(server.remote_names))
+        except TimeoutError:
+            found.problem = f"The tool server {alias} did not answer within {spell_as('ms', timeout_ms)}."
+        except Stop as stop:
+            found.problem = keyring.scrub(f"{stop.message} {stop.hint}")
+        finally:
+            if connection:
+                await connection.close(at_once=False)
+    return found
+
+
+def misdeclared(server: ToolServer, offers: Iterable[Offer]) -> list[str]:
+    """A warning for each tool that is declared `read` against its server's own word."""
+    return [
+        f"{offer.name} is declared read, but its server says that it {_RISKS[offer.claim]}. Read-only sessions can "
+        "call it until its effect is write."
+        for offer in offers
+        if offer.claim in _RISKS and offer.name in server.tools and server.tools[offer.name].effect == "read"
+    ]
+
+
+def _offer(tool: "types.Tool", keyring: Keyring) -> Offer:
+    description = " ".join(keyring.mask(clean(tool.description or "")).split())
+    summary = cut(description, SUMMARY_BYTES)
+    return Offer(tool.name, summary if summary == description else f"{summary}…", _claim(tool.annotations))
+
+
+def _claim(hints: "types.ToolAnnotations | None") -> Claim:
+    if hints is None:
+        return ""
+    if hints.read_only_hint:
+        return "reads"  # The protocol gives the other hints no meaning then.
+    if hints.destructive_hint:
+        return "destroys"
+    return "writes" if hints.read_only_hint is False else ""
