@@ -25,7 +25,7 @@ def add_session_arguments(parser: CommandParser) -> None:
 def local_choice(bundle: str, workspace: str | None, model: str | None = None) -> SessionOptions:
     prepare_database()
     loaded = read_bundle(bundle)
-    preview_limits(loaded, policy.host_in_force())
+    preview_limits(loaded, policy.host_in_force(), read_only=settings.PLNT.read_only)
     choice = SessionOptions(bundle=loaded.name, model=model)
     if workspace and workspace.startswith(DEMO_PREFIX):
         place_of(choice := replace(choice, workspace=workspace))

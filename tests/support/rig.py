@@ -80,6 +80,9 @@ class Record:
     def make_private(self):
         self.private = True
 
+    def rooms(self):
+        return []
+
     async def draw(self, receipt):
         await asyncio.sleep(0)
 

@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from django.conf import settings
 from django.core.management.base import CommandParser
 
 from console.management import base
@@ -25,7 +26,7 @@ class Command(base.Command):
 
     def handle(self, *, bundle: str, host: Path | None, as_json: bool, **_: Any) -> None:
         loaded = base.read_bundle(bundle)
-        effective = preview_limits(loaded, self._host(host))
+        effective = preview_limits(loaded, self._host(host), read_only=settings.PLNT.read_only)
         if as_json:
             report = {
                 "name": loaded.name,

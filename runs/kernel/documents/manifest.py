@@ -37,16 +37,21 @@ class Runtime(Section):
     max_steps: int = Field(6, ge=1, le=1_000_000, description="Model calls per message.")
     may_repeat: list[ToolName] = Field([], description="Tools whose loop count restarts when something has changed.")
     code: bool = Field(False, description="Gives the model run_python.")
+    wrap_up: bool = Field(True, description="Near a limit, the model is told to answer with what it has.")
+    approve: list[ToolName] = Field([], description="Tools whose calls wait for a person to allow them.")
     model: Name | None = Field(None, description="An installed alias. Default: the host's default model.")
+
+    @property
+    def offered(self) -> list[str]:
+        return [*self.tools, "run_python"] if self.code else self.tools
 
     @model_validator(mode="after")
     def _names_its_own_tools(self) -> Self:
         reject_repeats(["tools"], self.tools)
-        offered = [*self.tools, *["run_python"] * self.code]
         named = {"require_tool": filter(None, [self.require_tool]), "may_repeat": self.may_repeat}
         for key, names in named.items():
             for name in names:
-                if name not in offered:
+                if name not in self.offered:
                     raise Fault([key], f"{name} is not one of runtime.tools")
         return self
 
@@ -85,6 +90,10 @@ class Manifest(Section):
         if "default" in self.missions and self.missions["default"].tools:
             raise Fault(["missions", "default", "tools"], "the default mission has runtime.tools; list them there")
         return self
+
+    @property
+    def is_private(self) -> bool:
+        return self.events.policy == "private"
 
     @property
     def tool_names(self) -> list[str]:

@@ -37,7 +37,7 @@ def _resolve(limit: Limit, manifest: Manifest, host: Host, model: Model | None) 
     if installed is None:
         if asked is not None:
             message = f"limits.{limit.name} asks for {asked}, but it is off on this host; set it in the host policy"
-            raise Refusal("application/limit_disabled", message)
+            raise Refusal("application/limit_disabled", message, limit=limit.name, key=f"limits.{limit.name}")
         return Effective(None, "off")
     ceilings = [Effective(installed, "host")]
     if model and limit.name == "llm_request_timeout_ms":
@@ -59,18 +59,21 @@ def _default(limit: Limit, manifest: Manifest) -> list[Effective]:
 def _above_ceiling(name: str, asked: int, ceiling: Effective) -> Refusal:
     whose = "the model's ceilings.request_timeout_ms" if ceiling.source == "model" else "the installed ceiling"
     message = f"limits.{name} asks for {asked}, above {whose} of {ceiling.value}; ask for less, or raise that ceiling"
-    return Refusal("application/limit_above_ceiling", message)
+    return Refusal("application/limit_above_ceiling", message, limit=name, value=ceiling.value, key=f"limits.{name}")
 
 
 def check_event_room(manifest: Manifest, limits: dict[str, Effective]) -> None:
     """Refuse limits under which a run could not record its own start and end."""
     payload_bytes, trace_bytes = limits["event_payload_bytes"].value or 0, limits["normal_event_bytes"].value or 0
     needed = 3 * (payload_bytes + ENVELOPE_BYTES)
-    if manifest.events.policy == "normal" and trace_bytes < needed:
+    if not manifest.is_private and trace_bytes < needed:
         raise Refusal(
             "application/limit_configuration_invalid",
             f"normal_event_bytes is {trace_bytes}, but three events with an event_payload_bytes of {payload_bytes} "
             f"need {needed}; raise the first or lower the second",
+            limit="normal_event_bytes",
+            value=trace_bytes,
+            key="limits.normal_event_bytes",
         )
     declared = len(manifest.tool_names) + len(manifest.missions) + manifest.runtime.code
     needed = CATALOG["event_payload_bytes"].minimum + BYTES_PER_DECLARATION * declared
@@ -79,4 +82,7 @@ def check_event_room(manifest: Manifest, limits: dict[str, Effective]) -> None:
             "application/limit_capacity_invalid",
             f"event_payload_bytes is {payload_bytes}, but run_stopped needs {needed} for this bundle's "
             f"{declared} tools and missions; {CATALOG['event_payload_bytes'].cure}",
+            limit="event_payload_bytes",
+            value=payload_bytes,
+            key="limits.event_payload_bytes",
         )

@@ -22,10 +22,14 @@ from runs.kernel.workspace import WorkspaceSource
 INVENTED_ROLE = "invented-role"  # The bundle of an agent whose role the parent made up.
 
 
+def starts_agents(bundle: Bundle) -> bool:
+    return bundle.name == PARENT or bundle.manifest.workflow is not None
+
+
 @dataclass(frozen=True)
 class Installed:
     bundle: Bundle
-    settings: Json = field(default_factory=dict)
+    settings: Json | None = field(default_factory=dict)  # None in a preview, where no tenant's are known.
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,7 @@ class Terms:
     read_only: bool = True
     has_workspace: bool = True
     parent: ParentOptions = field(default_factory=ParentOptions)
-    needs_model: bool = True  # False for a REPL, which calls none.
+    needs_model: bool = True  # False for a REPL, which calls none, and for a preview on a host that has none yet.
 
     def __post_init__(self) -> None:
         self.models = self.audience.models(self.host)
@@ -100,6 +104,11 @@ class Terms:
     @property
     def is_drill(self) -> bool:
         return (self.chosen_model or "").partition(":")[0] == DRILL
+
+    @property
+    def is_private(self) -> bool:
+        """From its start. A run also turns private when it starts a private agent."""
+        return self.agent.manifest.is_private
 
     def model(self, alias: str | None = None) -> tuple[str, Model]:
         """The alias and settings of the model that serves a request for `alias`, or for the default."""
@@ -130,10 +139,19 @@ class Terms:
             effects |= {name: server.tools[remote].effect for name, remote in server.remote_names.items()}
         return effects
 
+    @cached_property
+    def remote_tools(self) -> set[str]:
+        """A server's tool keeps its name even if a later release has a built-in one called the same."""
+        return {name for server in self.tool_servers.values() for name in server.remote_names}
+
+    @cached_property
+    def _workspace_tools(self) -> set[str]:
+        return BUILT_IN.keys() - self.remote_tools
+
     def why_withheld(self, tool: str) -> str | None:
         if self.read_only and self.effects.get(tool) == "write":
             return "this session is read-only"
-        if tool in BUILT_IN and not self.has_workspace:
+        if tool in self._workspace_tools and not self.has_workspace:
             return "this session has no workspace"
         return None
 
@@ -144,12 +162,12 @@ class Terms:
         declared = {name for installed in bundles for name in installed.bundle.manifest.tool_names}
         if self.root.bundle.name == PARENT and self.parent.dynamic_roles:
             declared |= BUILT_IN.keys()
-        return not self.read_only and any(BUILT_IN[name].effect == "write" for name in declared & BUILT_IN.keys())
+        return not self.read_only and any(self.effects[name] == "write" for name in declared & self._workspace_tools)
 
     @cached_property
     def identity(self) -> str:
         manifest = self.agent.manifest
-        delegates = manifest.workflow or self.root.bundle.name == PARENT
+        delegates = starts_agents(self.root.bundle)
         providers: dict[str, Model | ToolServer] = dict(self.models) if delegates and not self.is_drill else {}
         providers |= dict([self.model(self.agent.model)] if self.agent.model else [])
         for alias, server in self.tool_servers.items():
@@ -176,7 +194,9 @@ class Terms:
             if not optional:
                 raise
             alias, model = None, None
-        prompt = fill_prompt(bundle.prompt, bundle.settings_schema, installed.settings)
+        prompt = bundle.prompt
+        if installed.settings is not None:
+            prompt = fill_prompt(prompt, bundle.settings_schema, installed.settings)
         return AgentSpec(bundle, prompt, alias), resolve_limits(manifest, self.host, model)
 
     def _default_alias(self) -> str:
@@ -191,7 +211,8 @@ class Terms:
     def _check_tools(self, bundle: Bundle) -> None:
         bundle.check_tools_exist(self.effects)
         if (required := bundle.manifest.runtime.require_tool) and (reason := self.why_withheld(required)):
-            raise Refusal("application/tool_unavailable", f"{bundle.name} requires {required}, but {reason}.")
+            message = f"{bundle.name} requires {required}, but {reason}."
+            raise Refusal("application/tool_unavailable", message, bundle=bundle.name, key="runtime.require_tool")
 
 
 @dataclass(frozen=True)
@@ -203,3 +224,4 @@ class RunSpec:
     workspace: WorkspaceSource | None = None
     history: tuple[Message, ...] = ()
     last_seq: int = 0  # Of the session, before this run.
+    session_id: str = ""
