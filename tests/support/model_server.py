@@ -109,6 +109,8 @@ class ModelServer:
 
     def __init__(self):
         self.scripts = []
+        self.pages = {}  # What a GET of each path, with its query, answers.
+        self.fetched = []
         self._numbers = itertools.count()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
@@ -133,10 +135,17 @@ class ModelServer:
     async def _listen(self):
         app = web.Application(client_max_size=2**27)
         app.router.add_post("/{path:.*}", self._serve)
+        app.router.add_get("/{path:.*}", self._serve_page)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.05, access_log=None)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=2048).start()
         return f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+
+    async def _serve_page(self, request):
+        self.fetched.append(request.path_qs)
+        if request.path_qs not in self.pages:
+            return web.Response(status=405)
+        return web.json_response(self.pages[request.path_qs])
 
     async def _serve(self, request):
         body = await request.json()

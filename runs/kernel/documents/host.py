@@ -66,6 +66,11 @@ def _tagged_by(key: str, *tags: str) -> Discriminator:
     return Discriminator(tag_of, custom_error_type="unknown_kind", custom_error_message=message)
 
 
+def _is_blank(value: object) -> bool:
+    """An optional key is left out of a dump while it is blank, so that it is no part of a run's identity."""
+    return not value
+
+
 Url = Annotated[str, AfterValidator(_web_address)]
 Price = Annotated[float, Field(ge=0, le=1_000_000)]
 
@@ -124,6 +129,13 @@ class Model(Section):
     base_url: Url | None = None
     credential: Name | None = None
     default: bool = False
+    stated_context: int | None = Field(
+        None,
+        alias="context_tokens",
+        ge=1,
+        exclude_if=_is_blank,
+        description="The context's size, in tokens. Without this, the price list's or the server's figure.",
+    )
     params: Params = Field(default_factory=Params)
     ceilings: ModelCeilings = Field(default_factory=ModelCeilings)
     usage_guarantees: UsageGuarantees = Field(default_factory=UsageGuarantees)
@@ -139,10 +151,16 @@ class Model(Section):
     def name(self) -> str:
         return self.model.partition(":")[2]
 
+    @cached_property
+    def follows_claude(self) -> bool:
+        """Whether Claude's rules hold: it caches only what is marked, and its thinking is bound to the prompt."""
+        return self.provider == "anthropic" or (self.provider == "openrouter" and "anthropic/" in self.name)
+
     @property
     def context_tokens(self) -> int | None:
-        """The context size, where Planter knows it."""
-        return self.params.num_ctx or (OLLAMA_CONTEXT_TOKENS if self.provider == "ollama" else None)
+        """The context's size, where the host document settles it."""
+        stated = [size for size in (self.stated_context, self.params.num_ctx) if size]
+        return min(stated, default=OLLAMA_CONTEXT_TOKENS if self.provider == "ollama" else None)
 
     @model_validator(mode="after")
     def _names_a_provider(self) -> Self:

@@ -24,6 +24,7 @@ class Preset:
     forcing: Forcing = Forcing.NAMED  # The way to try first.
     cap_field: str = "max_tokens"
     keeps_connections: bool = True
+    cache_key_field: str | None = None
     # For a server that people run themselves, the fixes that hints name. `{name}` is the model's.
     start: str | None = None
     fetch: str | None = None
@@ -38,9 +39,10 @@ class Preset:
 # fmt: off
 PRESETS: dict[str, Preset] = {
     "openai": Preset("OpenAI", "openai", "https://api.openai.com/v1", "OPENAI_API_KEY",
-                     cap_field="max_completion_tokens"),
+                     cap_field="max_completion_tokens", cache_key_field="prompt_cache_key"),
     "anthropic": Preset("Anthropic", "anthropic", "https://api.anthropic.com/v1", "ANTHROPIC_API_KEY"),
-    "openrouter": Preset("OpenRouter", "openai", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
+    "openrouter": Preset("OpenRouter", "openai", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY",
+                         cache_key_field="session_id"),
     "gemini": Preset("Gemini", "openai", "https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY"),
     "deepseek": Preset("DeepSeek", "openai", "https://api.deepseek.com", "DEEPSEEK_API_KEY"),
     "groq": Preset("Groq", "openai", "https://api.groq.com/openai/v1", "GROQ_API_KEY"),

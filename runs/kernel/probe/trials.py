@@ -107,7 +107,7 @@ class _Trials:
         if not (free.called or free.fault):
             free = await self._ask(_ASK_FOR_A_CALL, self._cap, _READ_FILE)
         forced = None
-        if self._target.manner.forcing and not free.fault:
+        if self._target.quirks.forcing and not free.fault:
             forced = await self._ask(_ASK_FOR_WORDS, self._cap, _READ_FILE, force=True)
         present = listed if listed.status == "ok" else Check(PRESENT, "ok", "It is not in a list, but it answered.")
         return [present, self._tools(free, forced, capped), self._forcing(forced), _cap(capped), self._usage()]
@@ -156,7 +156,7 @@ class _Trials:
 
     def _forcing(self, forced: _Outcome | None) -> Check:
         safe = "Nothing to fix: an answer given before the required tool is withheld all the same."
-        forcing = self._target.manner.forcing
+        forcing = self._target.quirks.forcing
         if not forcing:
             return Check(FORCING, "warning", "This server cannot be told to call a tool.", safe)
         if forced is None:

@@ -1,13 +1,13 @@
 """Anthropic's Messages API."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from io import StringIO
 
 from runs.kernel.documents.presets import Forcing
 from runs.kernel.messages import Message, Request
 from runs.kernel.providers.calls import as_object
-from runs.kernel.providers.dialect import Dialect, in_turns, offer, own_fields
+from runs.kernel.providers.dialect import CACHE_MARK, Dialect, cache_marks, not_blank, offer, own_fields
 from runs.kernel.providers.reader import Reader, are_counts, sound_usage
 from runs.kernel.providers.target import Target
 from runs.kernel.text import Json, digest
@@ -22,28 +22,42 @@ def _headers(key: str | None) -> dict[str, str]:
 
 def _body(target: Target, request: Request) -> Json:
     body = target.extras | {"model": target.model.name, "max_tokens": request.max_tokens, "stream": True}
-    if system := [each.text for each in request.messages if each.role == "system" and each.text.strip()]:
-        body["system"] = "\n\n".join(system)
     tools, forcing = offer(target, request)
     if tools:
         body["tools"] = [{"name": t.name, "description": t.description, "input_schema": t.parameters} for t in tools]
+    if system := [each.text for each in request.messages if each.role == "system" and each.text.strip()]:
+        body["system"] = [{"type": "text", "text": "\n\n".join(system)}]
+    if (opening := body.get("system") or body.get("tools")) and cache_marks(target, request):
+        opening[-1] |= CACHE_MARK
     if forcing:
         body["tool_choice"] = {"type": "tool", "name": request.force} if forcing is Forcing.NAMED else {"type": "any"}
     return body
 
 
-def _messages(target: Target, conversation: Sequence[Message]) -> list[Json]:
+def _messages(target: Target, conversation: Sequence[Message], marks: Collection[int]) -> list[Json]:
     messages: list[Json] = []
-    for message in in_turns([each for each in conversation if each.role != "system"]):
+    for place, message in enumerate(map(not_blank, conversation)):
+        if message is None or message.role == "system":
+            continue
         role = "assistant" if message.role == "assistant" else "user"
-        if messages and messages[-1]["role"] == role:
-            messages[-1]["content"] += _blocks(target, message)
-        else:
-            messages.append({"role": role, "content": _blocks(target, message)})
+        if not messages or messages[-1]["role"] != role:
+            messages.append({"role": role, "content": []})
+        blocks = _blocks(message)
+        if place in marks:
+            blocks[-1] |= CACHE_MARK
+        messages[-1]["content"] += _with_thinking(blocks, own_fields(target, message.opaque))
     return messages
 
 
-def _blocks(target: Target, message: Message) -> list[Json]:
+def _with_thinking(blocks: list[Json], fields: Json) -> list[Json]:
+    """Each thinking block goes back where it stood, so long as the message does not end with it."""
+    last = len(blocks) - 1
+    for thought, place in reversed(list(zip(fields.get("thinking", ()), fields.get("places", ()), strict=False))):
+        blocks.insert(min(place, last), thought)
+    return blocks
+
+
+def _blocks(message: Message) -> list[Json]:
     if message.role == "tool":
         return [{"type": "tool_result", "tool_use_id": _plain(message.call_id or ""), "content": message.text}]
     text = [{"type": "text", "text": message.text}] if message.text.strip() else []
@@ -51,7 +65,7 @@ def _blocks(target: Target, message: Message) -> list[Json]:
         {"type": "tool_use", "id": _plain(call.id), "name": call.name, "input": as_object(call.arguments) or {}}
         for call in message.calls
     ]
-    return [*own_fields(target, message.opaque).get("thinking", ()), *text, *calls]
+    return [*text, *calls]
 
 
 def _plain(call_id: str) -> str:
@@ -65,6 +79,7 @@ class _Reader(Reader):
         self._counts: Json = {}
         self._thoughts_by_index: dict[object, tuple[Json, StringIO]] = {}
         self._tool_blocks: set[object] = set()
+        self._places: list[int] = []  # For each thinking block, how many blocks of other kinds go back before it.
 
     def take(self, event: Json) -> None:
         match event.get("type"):
@@ -89,6 +104,7 @@ class _Reader(Reader):
                 self._tool_blocks.add(index)
                 self.calls.add(block.get("id"), index, block.get("name"), block.get("input"))
             case "thinking" | "redacted_thinking":
+                self._places.append(len(self._tool_blocks) + (1 if self.has_spoken else 0))
                 self._thoughts_by_index[index] = self.keep(block), StringIO()
                 self._thoughts_by_index[index][1].write(block.get("thinking", ""))
 
@@ -124,7 +140,7 @@ class _Reader(Reader):
             block | {"thinking": text.getvalue()} if block["type"] == "thinking" else block
             for block, text in self._thoughts_by_index.values()
         ]
-        return {"thinking": blocks} if blocks else {}
+        return {"thinking": blocks, "places": self._places} if blocks else {}
 
 
 DIALECT = Dialect("/v1/messages", "/v1/models", _headers, _body, _messages, _Reader)

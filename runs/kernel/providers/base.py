@@ -14,6 +14,13 @@ class Listener(Protocol):
         """The provider now holds this many bytes of the reply. Raises to abandon the call."""
 
 
+class Body(bytes):
+    """An encoded request, with what is needed to read its reply."""
+
+    request: Request
+    seal: str | None
+
+
 class Provider(Protocol):
     def encode(self, request: Request) -> bytes:
         """The body that `send` will post. Its size bounds the prompt's tokens."""

@@ -1,7 +1,8 @@
 """What a protocol supplies, and what the three share in writing a request."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 
 from runs.kernel.documents.presets import Forcing
 from runs.kernel.messages import Message, Request, ToolSchema
@@ -10,6 +11,8 @@ from runs.kernel.providers.target import Target
 from runs.kernel.text import Json
 
 BLANK = "(empty)"
+CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
+_MOST_CACHE_POINTS = 3  # Anthropic takes four marks, and one is for the tools and the system prompt.
 
 
 @dataclass(frozen=True)
@@ -18,7 +21,7 @@ class Dialect:
     models_path: str
     headers: Callable[[str | None], dict[str, str]]
     body: Callable[[Target, Request], Json]  # All but its messages.
-    messages: Callable[[Target, Sequence[Message]], list[Json]]
+    messages: Callable[[Target, Sequence[Message], Collection[int]], list[Json]]  # With cache marks at these places.
     reader: Callable[[Target], Reader]
 
 
@@ -26,25 +29,46 @@ def bearer(key: str | None) -> dict[str, str]:
     return {"authorization": f"Bearer {key}"} if key else {}
 
 
+def not_blank(message: Message) -> Message | None:
+    """Strict servers refuse a blank message."""
+    if message.role == "tool" or message.calls or (message.text and not message.text.isspace()):
+        return message
+    return Message("user", BLANK) if message.role == "user" else None
+
+
 def in_turns(messages: Sequence[Message]) -> list[Message]:
-    """Strict servers refuse a blank message, and two in a row from one speaker."""
+    """Strict servers refuse two messages in a row from one speaker."""
     turns: list[Message] = []
-    for message in messages:
-        if message.role != "tool" and not message.calls:
-            if not message.text or message.text.isspace():
-                if message.role != "user":
-                    continue
-                message = Message("user", BLANK)
-            if turns and turns[-1].role == message.role and not turns[-1].calls:
-                message = Message(message.role, f"{turns.pop().text}\n\n{message.text}")
+    for message in filter(None, map(not_blank, messages)):
+        follows_itself = bool(turns) and turns[-1].role == message.role and not turns[-1].calls
+        if follows_itself and message.role != "tool" and not message.calls:
+            message = Message(message.role, f"{turns.pop().text}\n\n{message.text}")
         turns.append(message)
     return turns
+
+
+def cache_marks(target: Target, request: Request) -> set[int]:
+    """The places of the messages to mark: the system prompt's end, and the request's cache points."""
+    # With a cache_control of their own in params, operators have taken the matter over.
+    asks = target.model.follows_claude and target.quirks.marks_cache and "cache_control" not in target.extras
+    if not (asks and request.cache_points):
+        return set()
+    marks = {point for point in request.cache_points[-_MOST_CACHE_POINTS:] if 0 <= point < len(request.messages)}
+    return marks | {0} if request.messages[0].role == "system" else marks
+
+
+def cache_key(target: Target, request: Request) -> Json:
+    """The field that sends a conversation's requests to the machine that holds its cache."""
+    field = target.quirks.cache_key_field
+    if not (field and request.cache_key) or field in target.extras:
+        return {}
+    return {field: sha256(request.cache_key.encode()).hexdigest()[:32]}  # Short enough, and it names nothing of ours.
 
 
 def offer(target: Target, request: Request) -> tuple[Sequence[ToolSchema], Forcing]:
     """The tools to send, and how to ask for the forced one."""
     forced = [tool for tool in request.tools if tool.name == request.force] if request.force else ()
-    forcing = target.manner.forcing if forced else Forcing.NONE
+    forcing = target.quirks.forcing if forced else Forcing.NONE
     return forced if forcing is Forcing.REQUIRED else request.tools, forcing
 
 

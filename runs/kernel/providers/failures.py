@@ -13,6 +13,12 @@ from runs.kernel.text import encode
 RAISE_CAP = "Raise limits.llm_request_output_tokens in the manifest, and the model's params.max_tokens if it is set."
 _CHECK_ADDRESS = "Check the model's base_url and provider; an OpenAI-compatible address usually ends in /v1."
 _TRY_LATER = "Send the message again in a while. If it goes on, look at the server's log or status page."
+_CONTEXT_SIZE = re.compile(
+    r"(?:maximum (?:context|prompt) length (?:is|of)|context (?:length|size|window) (?:is|of)(?: only)?"
+    r"|available context size|n_ctx\W|tokens >|\d \+ \d+ >|limit of|maximum number of tokens allowed)"
+    r"[ (:]{0,3}(\d{1,3}(?:,\d{3}){1,2}|\d{3,9})\b",
+    re.IGNORECASE,
+)
 
 
 def _fix(target: Target, advice: str | None, otherwise: str) -> str:
@@ -114,6 +120,7 @@ def refused(target: Target, status: int | None, body: object, retry_after: str |
         never_ran=status is not None and 400 <= status < 500 and status not in (408, 499),
         passing=kind.passing,
         retry_after=wait,
+        context_tokens=_context_named(complaint_in(body)) if kind.code == "model/context_overflow" else None,
     )
 
 
@@ -127,6 +134,11 @@ def _kind_of(complaint: str, status: int | None) -> Kind:
     by_status = (kind for kind in _KINDS if status in kind.statuses)
     passing = status is None or status >= 500 or status in (408, 409, 425, 499)
     return next(by_words, None) or next(by_status, _SERVER_ERROR if passing else _BAD_REQUEST)
+
+
+def _context_named(complaint: str) -> int | None:
+    found = _CONTEXT_SIZE.search(complaint)
+    return int(found[1].replace(",", "")) or None if found else None
 
 
 def _innermost(body: object) -> object:

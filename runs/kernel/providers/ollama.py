@@ -1,6 +1,6 @@
 """Ollama's native API. Its OpenAI-compatible one cannot set the context size, and cuts long prompts in silence."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from io import StringIO
 
 from runs.kernel.messages import Message, Request
@@ -14,7 +14,8 @@ _NOT_OPTIONS = ("think", "keep_alive", "format")
 
 
 def _body(target: Target, request: Request) -> Json:
-    options = target.extras | {"num_predict": request.max_tokens, "num_ctx": target.model.context_tokens}
+    context = target.model.params.num_ctx or target.model.context_tokens
+    options = target.extras | {"num_predict": request.max_tokens, "num_ctx": context}
     body = {key: options.pop(key) for key in _NOT_OPTIONS if key in options} | {
         "model": target.model.name,
         "stream": True,
@@ -25,7 +26,7 @@ def _body(target: Target, request: Request) -> Json:
     return body | {"tools": as_functions(request.tools)} if request.tools else body
 
 
-def _messages(target: Target, messages: Sequence[Message]) -> list[Json]:
+def _messages(target: Target, messages: Sequence[Message], marks: Collection[int]) -> list[Json]:
     return [_message(target, message) for message in in_turns(messages)]
 
 

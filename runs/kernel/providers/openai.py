@@ -1,6 +1,6 @@
 """OpenAI's chat completions, as its many imitators speak it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from io import StringIO
 from typing import Any
 
@@ -8,7 +8,17 @@ from runs.kernel.documents.presets import Forcing
 from runs.kernel.messages import Message, Request, ToolCall
 from runs.kernel.providers import failures
 from runs.kernel.providers.calls import as_object
-from runs.kernel.providers.dialect import Dialect, as_functions, bearer, in_turns, offer, own_fields
+from runs.kernel.providers.dialect import (
+    CACHE_MARK,
+    Dialect,
+    as_functions,
+    bearer,
+    cache_key,
+    in_turns,
+    not_blank,
+    offer,
+    own_fields,
+)
 from runs.kernel.providers.reader import Reader, are_counts, sound_usage
 from runs.kernel.providers.target import Target
 from runs.kernel.text import Json
@@ -17,13 +27,14 @@ _DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary"}
 
 
 def _body(target: Target, request: Request) -> Json:
-    manner = target.manner
+    quirks = target.quirks
     body = target.extras | {
         "model": target.model.name,
         "stream": True,
-        manner.cap_field: request.max_tokens,
+        quirks.cap_field: request.max_tokens,
     }
-    if manner.asks_for_usage:
+    body |= cache_key(target, request)
+    if quirks.asks_for_usage:
         body["stream_options"] = {"include_usage": True}
     tools, forcing = offer(target, request)
     if not tools:
@@ -33,23 +44,34 @@ def _body(target: Target, request: Request) -> Json:
     if forcing:
         named = {"type": "function", "function": {"name": request.force}}
         body["tool_choice"] = named if forcing is Forcing.NAMED else "required"
-    if manner.reasoning_off:
+    if quirks.reasoning_off:
         body["reasoning_effort"] = "none"
     return body
 
 
-def _messages(target: Target, messages: Sequence[Message]) -> list[Json]:
-    return [_message(target, message) for message in in_turns(messages)]
+def _messages(target: Target, messages: Sequence[Message], marks: Collection[int]) -> list[Json]:
+    if not target.model.follows_claude:
+        return [_message(target, message) for message in in_turns(messages)]
+    kept = [(place, message) for place, message in enumerate(map(not_blank, messages)) if message]
+    return [_in_parts(_message(target, message), marked=place in marks) for place, message in kept]
+
+
+def _in_parts(spoken: Json, *, marked: bool) -> Json:
+    """Only a part can hold a cache mark. Text is a part with or without one, so that a moving mark changes no more."""
+    if text := spoken["content"]:
+        spoken["content"] = [{"type": "text", "text": text} | (CACHE_MARK if marked else {})]
+    return spoken
 
 
 def _message(target: Target, message: Message) -> Json:
     if message.role == "tool":
         return {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
-    if not message.calls:
+    if message.role != "assistant":
         return {"role": message.role, "content": message.text}
-    calls = [_call(target, call) for call in message.calls]
-    spoken = {"role": "assistant", "content": message.text or None, "tool_calls": calls}
-    return own_fields(target, message.opaque) | spoken
+    spoken = own_fields(target, message.opaque) | {"role": "assistant", "content": message.text or None}
+    if message.calls:
+        spoken["tool_calls"] = [_call(target, call) for call in message.calls]
+    return spoken
 
 
 def _call(target: Target, call: ToolCall) -> Json:

@@ -1,10 +1,13 @@
 """A tariff to offer for a model, from the list prices that ship with genai-prices. Nothing is fetched."""
 
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from runs.kernel.documents.presets import PRESETS
 from runs.kernel.text import Json
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo
 
 _THEIR_PROVIDER = {"gemini": "google"}
 _THEIR_PRICES = {
@@ -26,7 +29,7 @@ def suggested_tariff(model: str) -> Json | None:
         return None
     if preset.local and not name.endswith((":cloud", "-cloud")):  # Ollama passes those on to a paid service.
         return {"currency": "USD", "input_per_million": 0, "output_per_million": 0}
-    lists = _price_lists(_THEIR_PROVIDER.get(provider, provider), name)
+    lists = _price_lists(model)
     tariff = {
         ours: max(amounts)
         for ours, theirs in _THEIR_PRICES.items()
@@ -35,16 +38,29 @@ def suggested_tariff(model: str) -> Json | None:
     return {"currency": "USD"} | tariff if {"input_per_million", "output_per_million"} <= tariff.keys() else None
 
 
-def _price_lists(provider: str, name: str) -> list[Json]:
-    """The model's prices at each hour of the coming day."""
+def listed_context_tokens(model: str) -> int | None:
+    """For `provider:name`."""
+    listed = _listed(model)
+    return listed.context_window if listed else None
+
+
+def _listed(model: str) -> "ModelInfo | None":
+    provider, _, name = model.partition(":")
+    preset = PRESETS.get(provider)
+    if preset is None or preset.local or preset.base_url is None:
+        return None
     from genai_prices.data_snapshot import get_snapshot
 
     try:
-        _, listed = get_snapshot().find_provider_model(name, None, provider, None)
+        return get_snapshot().find_provider_model(name, None, _THEIR_PROVIDER.get(provider, provider), None)[1]
     except LookupError:
-        return []
-    now = datetime.now(UTC)
-    return [vars(listed.get_prices(now + timedelta(hours=hour))) for hour in range(24)]
+        return None
+
+
+def _price_lists(model: str) -> list[Json]:
+    """The model's prices at each hour of the coming day."""
+    listed, now = _listed(model), datetime.now(UTC)
+    return [vars(listed.get_prices(now + timedelta(hours=hour))) for hour in range(24)] if listed else []
 
 
 def _dearest(price: Any) -> float:

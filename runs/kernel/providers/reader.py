@@ -6,9 +6,11 @@ from typing import Any, TypeVar
 
 from runs.kernel.messages import Reply, ToolCall, Usage
 from runs.kernel.providers import failures
+from runs.kernel.providers.base import Body
 from runs.kernel.providers.calls import Calls
 from runs.kernel.providers.filters import KeyFilter, ThinkFilter
 from runs.kernel.providers.framing import DONE, Framer
+from runs.kernel.providers.seals import SEAL
 from runs.kernel.providers.target import Target
 from runs.kernel.text import Json, byte_size, clean, encode
 
@@ -61,11 +63,15 @@ class Reader(ABC):
 
     @abstractmethod
     def opaque(self) -> Json:
-        """What the server wants back with this reply's calls."""
+        """What the server wants back with this reply."""
 
     @property
     def held(self) -> int:
         return self._kept + self.calls.held + self._framer.held
+
+    @property
+    def has_spoken(self) -> bool:
+        return bool(self._text.tell()) or any(self._fresh)
 
     def say(self, text: str) -> None:
         self._fresh.append(text)
@@ -103,7 +109,7 @@ class Reader(ABC):
         self.take(event)
         self._began = True
 
-    def reply(self, request: bytes) -> Reply:
+    def reply(self, body: Body) -> Reply:
         if self.ending in _FILTERED:
             raise failures.filtered(self.target)
         if self.ending in _FAILED or not (self.done or self.ending):
@@ -114,11 +120,14 @@ class Reader(ABC):
         text = clean(self._thoughts.finish(self._text.getvalue()))
         calls = tuple(
             ToolCall(call.id, call.name, arguments, self._signed(call.opaque))
-            for call, arguments in self.calls.finish(request, cut=cut)
+            for call, arguments in self.calls.finish(body, cut=cut)
         )
         if not (calls or text.strip()):
             raise failures.empty(self.target, cut=cut)
-        return Reply(text, calls, self.usage, cut, self._signed(self.opaque()) if calls else None)
+        opaque = self._signed(self.opaque())
+        if opaque and body.seal:
+            opaque[SEAL] = body.seal
+        return Reply(text, calls, self.usage, cut, opaque)
 
     def _signed(self, fields: Json | None) -> Json | None:
         """Under the provider's name: a session can change model, and one server refuses another's fields."""

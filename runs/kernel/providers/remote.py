@@ -4,89 +4,71 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import cast
 
 from runs.kernel.documents.host import Credential, Model
-from runs.kernel.documents.presets import PRESETS
 from runs.kernel.messages import Reply, Request
 from runs.kernel.providers import anthropic, failures, ollama, openai
-from runs.kernel.providers.base import Listener, ModelError
+from runs.kernel.providers.base import Body, Listener, ModelError
+from runs.kernel.providers.client import Client, error_body
+from runs.kernel.providers.context_size import look_up_context
+from runs.kernel.providers.dialect import cache_marks, offer
+from runs.kernel.providers.encoder import Encoder
 from runs.kernel.providers.framing import parse
-from runs.kernel.providers.pools import current_pool
 from runs.kernel.providers.reader import WRONG_SHAPE, Reader
+from runs.kernel.providers.seals import opening_seal
 from runs.kernel.providers.target import Target
-from runs.kernel.providers.transcript import Transcripts
 from runs.kernel.text import encode
 
-ERROR_BYTES = 64 * 1024
-ERROR_SECONDS = 5
-DOCUMENT_BYTES = 8 * 1024 * 1024
 LINGER_SECONDS = 0.1  # After a reply's last event, for the end of the response, which frees the connection.
 _DIALECTS = {"openai": openai.DIALECT, "anthropic": anthropic.DIALECT, "ollama": ollama.DIALECT}
-_LLAMA_CPP = (b"Server", b"llama.cpp")  # It is often installed as openai-compat.
-_HEADERS = {"content-type": "application/json", "accept-encoding": "identity", "user-agent": "planter"}
 
 
 class RemoteProvider:
     def __init__(self, model: Model, key: str | None, credential: Credential | None) -> None:
         self.target = Target(model, key, credential)
         self.dialect = _DIALECTS[self.target.preset.protocol]
-        self._url = self.target.url(self.dialect.chat_path)
-        self._transcripts = Transcripts(partial(self.dialect.messages, self.target))
-        self._headers = _HEADERS | self.dialect.headers(key)
+        self.client = Client(self.target, self.dialect)
+        self._encoder = Encoder(partial(self.dialect.messages, self.target))
 
-    def encode(self, request: Request) -> bytes:
-        others = encode(self.dialect.body(self.target, request))
-        return b'%b,"messages":[%b]}' % (others[:-1], self._transcripts.encode(request.messages))
+    def encode(self, request: Request) -> Body:
+        target, seal = self.target, None
+        if target.model.follows_claude:
+            seal = opening_seal(target.model.name, offer(target, request)[0], request.messages)
+        messages, seal = self._encoder.encode(request.messages, cache_marks(target, request), seal)
+        others = encode(self.dialect.body(target, request))
+        body = Body(b'%b,"messages":[%b]}' % (others[:-1], messages))
+        body.request = request
+        body.seal = seal
+        return body
 
     async def context_tokens(self) -> int | None:
-        return self.target.model.context_tokens
+        return self.target.model.context_tokens or await look_up_context(self.client)
 
     async def send(self, body: bytes, listener: Listener) -> Reply:
-        headers, reader = self._next_headers(), self.dialect.reader(self.target)
+        reader = self.dialect.reader(self.target)
         try:
-            async with (await current_pool()).exchange(self.target, self._url, headers, body) as (head, chunks):
-                if _LLAMA_CPP in head.headers.raw:
-                    self.target.manner.keeps_connections = PRESETS["llamacpp"].keeps_connections
+            async with self.client.exchange(self.target.url(self.dialect.chat_path), body) as (head, chunks):
                 if head.status_code >= 300:
-                    said = await _error_body(chunks)
+                    said = await error_body(chunks)
                     with suppress(*WRONG_SHAPE):
                         reader.take_usage(said)
                     raise self._refusal(head.status_code, said, head.headers.get("retry-after"), body)
                 await _read(chunks, reader, listener)
-            return reader.reply(body)
+            return reader.reply(cast(Body, body))
         except ModelError as error:
             error.usage = reader.usage
             raise
 
     async def model_names(self) -> list[str] | None:
         """As the server spells them. None if what it sent is no list."""
-        listing = await self.get(self.dialect.models_path)
-        try:
-            entries = listing if isinstance(listing, list) else listing["data" if "data" in listing else "models"]
-            return [(entry.get("id") or entry["name"]).removeprefix("models/") for entry in entries or []]
-        except WRONG_SHAPE:
-            return None
-
-    async def get(self, path: str) -> Any:
-        """A JSON document, such as the list of models; or its text, if it is not JSON."""
-        headers, url = self._next_headers(), self.target.url(path)
-        async with (await current_pool()).exchange(self.target, url, headers, None) as (head, chunks):
-            if head.status_code >= 300:
-                raise failures.refused(self.target, head.status_code, await _error_body(chunks))
-            data = bytearray()
-            await _fill(data, chunks, DOCUMENT_BYTES)
-        return _json_or_text(data)
-
-    def _next_headers(self) -> dict[str, str]:
-        if self.target.key and not self.target.key.isascii():
-            raise failures.unsendable_key(self.target)
-        return self._headers if self.target.manner.keeps_connections else self._headers | {"connection": "close"}
+        models = await self.client.models()
+        return None if models is None else [model.name for model in models]
 
     def _refusal(self, status: int, said: object, retry_after: str | None, body: bytes) -> ModelError:
         error = failures.refused(self.target, status, said, retry_after)
         if status in (400, 404, 422):
-            error.adjusted = self.target.manner.adjust(parse(body), failures.complaint_in(said))
+            error.adjusted = self.target.quirks.adjust(parse(body), failures.complaint_in(said))
         return error
 
 
@@ -109,24 +91,3 @@ async def _linger(chunks: AsyncIterator[bytes]) -> None:
         async with asyncio.timeout(LINGER_SECONDS):
             async for _ in chunks:
                 pass
-
-
-async def _error_body(chunks: AsyncIterator[bytes]) -> Any:
-    """As much as comes soon. The status stands, even if the body breaks off."""
-    data = bytearray()
-    with suppress(Exception):
-        async with asyncio.timeout(ERROR_SECONDS):
-            await _fill(data, chunks, ERROR_BYTES)
-    return _json_or_text(data)
-
-
-async def _fill(data: bytearray, chunks: AsyncIterator[bytes], size: int) -> None:
-    while len(data) < size and (chunk := await anext(chunks, b"")):
-        data += chunk
-
-
-def _json_or_text(data: bytearray) -> Any:
-    try:
-        return parse(bytes(data))
-    except ValueError:
-        return data.decode(errors="replace")

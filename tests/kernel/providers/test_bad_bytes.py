@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from runs.kernel.messages import Request
 from runs.kernel.providers import close_connections
 from runs.kernel.providers.base import ModelError
 from runs.kernel.text import encode
@@ -81,5 +82,5 @@ def test_where_the_network_divides_a_reply_changes_nothing(model, wire, size):
     provider = Client(model, wire).provider
     reader = provider.dialect.reader(provider.target)
     drafts = [reader.feed(body[start : start + size]) for start in range(0, len(body), size)]
-    reply = reader.reply(b"")
+    reply = reader.reply(provider.encode(Request(HELLO, 100)))
     assert ("".join(drafts), reply.text, reply.calls[0].name, reply.usage.prompt) == ("Héllo", "Héllo", "search", 30)

@@ -1,6 +1,5 @@
 import asyncio
 import itertools
-import json
 import socket
 import subprocess
 import sys
@@ -9,7 +8,9 @@ from contextlib import asynccontextmanager
 import httpx
 import pytest
 
+from runs.kernel.messages import Request
 from runs.kernel.providers.transport import proxy_for
+from tests.kernel.providers.wire import HELLO
 from tests.support.model_server import Raw, failure, hang
 from tests.support.rig import KEY
 from tests.support.waiting import eventually
@@ -162,7 +163,7 @@ async def test_connections_are_reused_where_that_is_safe(client_for, provider, s
 
 
 async def test_calls_do_not_queue_for_a_connection(openai, model):
-    script, body = model.script(hang()), json.dumps(openai.body()).encode()
+    script, body = model.script(hang()), openai.provider.encode(Request(HELLO, 100))
     calls = [asyncio.create_task(openai.provider.send(body, openai)) for _ in range(120)]
     assert await eventually(lambda: len(script.heard) == 120)
     for call in calls:

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from runs.kernel.messages import Message, Usage
-from tests.kernel.providers.wire import HELLO
+from tests.kernel.providers.wire import HELLO, PROTOCOLS
 from tests.support.model_server import Raw
 
 READ = ("c1", "read_file", '{"path":"é.txt"}')
@@ -66,8 +66,9 @@ async def test_reasoning_goes_back_to_its_own_provider_alone(client, client_for)
     reply = await client.ask(client.says("Looking.", calls=[READ], thought="PRIVATE"))
     assert reply.text == "".join(client.pieces) == "Looking."
     assert "PRIVATE" in json.dumps(client.body(carried_on(reply)))
-    others = [client_for(name) for name in ("openai", "ollama", "anthropic")] + [client_for("openai", provider="groq")]
-    assert sum("PRIVATE" in json.dumps(other.body(carried_on(reply))) for other in others) == 1
+    others = [client_for("openai", provider="groq"), client_for("openai", provider="deepseek")]
+    others += [client_for(name) for name in PROTOCOLS if PROTOCOLS[name] is not client.wire]
+    assert not any("PRIVATE" in json.dumps(other.body(carried_on(reply))) for other in others)
 
 
 @pytest.mark.parametrize("texts", [[], [" \n"], ["<think>Never ends"]])

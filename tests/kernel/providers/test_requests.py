@@ -31,7 +31,7 @@ def test_openai_gets_turns_that_a_strict_server_accepts(openai):
 def test_anthropic_gets_alternating_turns_with_plain_ids(anthropic):
     body = anthropic.body(UNTIDY)
     _, calls, results = (message["content"] for message in body["messages"])
-    assert (body["system"], body["max_tokens"], list(body["tools"][0])[-1]) == ("Be brief.", 100, "input_schema")
+    assert (body["system"], body["max_tokens"]) == ([{"type": "text", "text": "Be brief."}], 100)
     assert [(block["type"], block["input"]) for block in calls] == [("tool_use", {}), ("tool_use", {"a": 1})]
     assert [block.get("tool_use_id") for block in results] == [calls[0]["id"], "b", None]
     assert calls[0]["id"].isalnum()
@@ -114,7 +114,9 @@ def test_a_growing_conversation_is_encoded_as_if_afresh_at_each_step(provider):
         else:
             messages.append(Message(role, text))
         if number % 50 == 49:
-            messages[1] = Message("user", f"An earlier message, changed at step {number}.")
+            messages[chance.randrange(1, number)] = Message("user", f"An earlier message, changed at step {number}.")
+        if number % 30 == 29:
+            del messages[chance.randrange(1, len(messages))]
         request = Request(list(messages), 10)
-        spoken = remembering.dialect.messages(remembering.target, messages)
+        spoken = remembering.dialect.messages(remembering.target, messages, ())
         assert json.loads(remembering.encode(request))["messages"] == spoken

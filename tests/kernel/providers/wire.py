@@ -141,13 +141,13 @@ class Client:
     def hold(self, size):
         self.held = max(self.held, size)
 
-    def body(self, messages=HELLO, tools=TOOLS, force=None):
-        return json.loads(self.provider.encode(Request(messages, 100, tools, force)))
+    def body(self, messages=HELLO, tools=TOOLS, force=None, **more):
+        return json.loads(self.provider.encode(Request(messages, 100, tools, force, **more)))
 
-    async def ask(self, turn, messages=HELLO, force=None):
+    async def ask(self, turn, messages=HELLO, force=None, **more):
         """`turn` is one of the test server's, or the pieces of a stream."""
         self.script = self.server.script(turn if hasattr(turn, "play") else Raw(turn))
-        return await self.provider.send(self.provider.encode(Request(messages, 100, TOOLS, force)), self)
+        return await self.provider.send(self.provider.encode(Request(messages, 100, TOOLS, force, **more)), self)
 
     async def fail(self, turn, **options):
         with pytest.raises(ModelError) as caught:

@@ -1,0 +1,82 @@
+"""Requests to one model's server: their headers, and the documents and errors that come back whole."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+from runs.kernel.documents.presets import PRESETS
+from runs.kernel.providers import failures
+from runs.kernel.providers.dialect import Dialect
+from runs.kernel.providers.framing import parse
+from runs.kernel.providers.listing import ListedModel, list_models
+from runs.kernel.providers.pools import current_pool
+from runs.kernel.providers.reader import WRONG_SHAPE
+from runs.kernel.providers.target import Target
+
+if TYPE_CHECKING:
+    from httpx import Response
+
+ERROR_BYTES = 64 * 1024
+ERROR_SECONDS = 5
+DOCUMENT_BYTES = 8 * 1024 * 1024
+_LLAMA_CPP = (b"Server", b"llama.cpp")  # It is often installed as openai-compat.
+_HEADERS = {"content-type": "application/json", "accept-encoding": "identity", "user-agent": "planter"}
+
+
+class Client:
+    def __init__(self, target: Target, dialect: Dialect) -> None:
+        self.target = target
+        self._models_path = dialect.models_path
+        self._headers = _HEADERS | dialect.headers(target.key)
+
+    @asynccontextmanager
+    async def exchange(self, url: str, body: bytes | None) -> AsyncIterator[tuple["Response", AsyncIterator[bytes]]]:
+        """The response, whatever its status, and its bytes. No body makes it a GET."""
+        headers = self._next_headers()
+        async with (await current_pool()).exchange(self.target, url, headers, body) as (head, chunks):
+            if _LLAMA_CPP in head.headers.raw:
+                self.target.quirks.keeps_connections = PRESETS["llamacpp"].keeps_connections
+            yield head, chunks
+
+    async def get(self, url: str) -> Any:
+        """A JSON document; or its text, if it is not JSON."""
+        async with self.exchange(url, None) as (head, chunks):
+            if head.status_code >= 300:
+                raise failures.refused(self.target, head.status_code, await error_body(chunks))
+            data = bytearray()
+            await _fill(data, chunks, DOCUMENT_BYTES)
+        return _json_or_text(data)
+
+    async def models(self) -> list[ListedModel] | None:
+        """None if what the server sent is no list."""
+        try:
+            return await list_models(lambda query: self.get(self.target.url(self._models_path, query)))
+        except WRONG_SHAPE:
+            return None
+
+    def _next_headers(self) -> dict[str, str]:
+        if self.target.key and not self.target.key.isascii():
+            raise failures.unsendable_key(self.target)
+        return self._headers if self.target.quirks.keeps_connections else self._headers | {"connection": "close"}
+
+
+async def error_body(chunks: AsyncIterator[bytes]) -> Any:
+    """As much as comes soon. The status stands, even if the body breaks off."""
+    data = bytearray()
+    with suppress(Exception):
+        async with asyncio.timeout(ERROR_SECONDS):
+            await _fill(data, chunks, ERROR_BYTES)
+    return _json_or_text(data)
+
+
+async def _fill(data: bytearray, chunks: AsyncIterator[bytes], size: int) -> None:
+    while len(data) < size and (chunk := await anext(chunks, b"")):
+        data += chunk
+
+
+def _json_or_text(data: bytearray) -> Any:
+    try:
+        return parse(bytes(data))
+    except ValueError:
+        return data.decode(errors="replace")
