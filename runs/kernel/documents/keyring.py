@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import hashlib
 import json
 import os
+import re
 import threading
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
@@ -11,13 +13,26 @@ from pathlib import Path
 
 from runs.kernel.documents.host import Credential
 from runs.kernel.documents.parsing import read_text
+from runs.kernel.documents.tokens import token_spans
 from runs.kernel.errors import Refusal, Stop
 from runs.kernel.text import encode
 
 REDACTED = "[redacted]"
-# Local servers take placeholders such as "none" or "ollama"; scrubbing those would mangle ordinary text.
+MASK = re.compile(r"\[redacted(?::[0-9a-f]{6})?\]")  # A token's mask has a tag, which tells it from others.
 SHORTEST_SECRET = 7
 _UNAVAILABLE = "host/credential_unavailable"
+# What people enter for a local server that wants no key, as in "lm-studio" or "sk-no-key-required".
+_PLACEHOLDER = re.compile(
+    r"(?:[-_. ]|sk|api|key|token|no|not|none|null|needed|required|used|unused|set|empty|blank|dummy|fake|placeholder"
+    r"|any|anything|nothing|whatever|ignored|default|example|redacted|change|me|your|here|local|localhost|lm|studio"
+    r"|ollama|llama|cpp|vllm|localai|openai|x|abc|123|456)+",
+    re.IGNORECASE,
+)
+
+
+def is_secret(key: str) -> bool:
+    """False for a placeholder. It guards nothing, and scrubbing it would mangle ordinary text."""
+    return len(key) >= SHORTEST_SECRET and not (len(key) <= 32 and _PLACEHOLDER.fullmatch(key))
 
 
 class Keyring:
@@ -47,8 +62,22 @@ class Keyring:
         return text
 
     def mask(self, text: str) -> str:
-        """A tool's output, as a model may see it."""
-        return self.scrub(text)
+        """A tool's output, as a model may see it: without the host's secrets, or anyone's tokens."""
+        text = self.scrub(text)
+        pieces, position = [], 0
+        for start, end in token_spans(text):
+            tag = hashlib.sha256(text[start:end].encode()).hexdigest()[:6]
+            pieces += [text[position:start], f"[redacted:{tag}]"]
+            position = end
+        return "".join([*pieces, text[position:]])
+
+    def masked_in(self, text: str) -> list[str]:
+        """What stands in `text` behind each match of `MASK` in `mask(text)`, in order. It may be that very word."""
+        known = re.findall("|".join([*map(re.escape, self._secrets), re.escape(REDACTED)]), text)
+        scrubbed = self.scrub(text)
+        spans = sorted([*token_spans(scrubbed), *(match.span() for match in MASK.finditer(scrubbed))])
+        found = [scrubbed[start:end] for start, end in spans]
+        return [known.pop(0) if value == REDACTED and known else value for value in found]
 
     def scrub_json(self, encoded: str) -> str:
         """A secret in it is replaced string by string, since one such as 1234567 could also match the syntax."""
@@ -83,7 +112,8 @@ class Keyring:
         else:
             secret, fix = credential.literal or "", "Enter the key again, on the model's page or in the host document."
         secret = secret.strip()
-        self._remember(secret)
+        if is_secret(secret):
+            self._remember(secret)
         if not secret:
             raise Stop("error", _UNAVAILABLE, f"The credential {name} has no value.", fix)
         if not secret.isprintable():

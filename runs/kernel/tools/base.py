@@ -34,3 +34,5 @@ class Tool(ToolSchema):
     parse: Callable[[Json], Json]  # Checks arguments and fills in defaults, or raises `UnusableCall`.
     run: Callable[[Context, Json], Awaitable[Output]]  # May raise `CallFailed`. Cancelling it ends its work.
     takes_slot: bool = True  # False for one that only makes other calls, which could otherwise deadlock.
+    # The diff that a call would make. It changes nothing, and raises `CallFailed` if the call would fail.
+    preview: Callable[[Context, Json], Awaitable[str]] | None = None

@@ -1,7 +1,8 @@
 """What the built-in tools share: lenient arguments, and failures that a model can act on."""
 
 from collections.abc import Awaitable, Callable
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, ConfigDict, Field
 
@@ -10,11 +11,13 @@ from runs.kernel.errors import CallFailed, UnusableCall
 from runs.kernel.text import Json, cut
 from runs.kernel.tools.base import Context, Effect, Output, Tool
 from runs.kernel.workspace import OpenWorkspace
-from runs.kernel.workspace.jobs import in_turns
 from runs.kernel.workspace.listing import nearest
 from runs.kernel.workspace.view import Missing, meant, shown
 
 STRING, INTEGER = {"type": "string"}, {"type": "integer"}
+
+T = TypeVar("T")
+Action = Callable[[OpenWorkspace, Context, Json], Awaitable[T]]
 
 
 def without_nul(text: str) -> str:
@@ -38,7 +41,8 @@ def built_in(
     effect: Effect,
     arguments: type[Arguments],
     properties: Json,
-    action: Callable[[OpenWorkspace, Context, Json], Awaitable[Output]],
+    action: Action[Output],
+    preview: Action[str] | None = None,
 ) -> Tool:
     required = [key for key, field in arguments.model_fields.items() if field.is_required()]
 
@@ -50,22 +54,24 @@ def built_in(
             usage = f"{name}({', '.join(key if key in required else key + '?' for key in properties)})"
             raise UnusableCall(f"{name} was not run. {cut(str(fault), 300)}. Call it as {usage}.") from None
 
-    async def run(context: Context, args: Json) -> Output:
-        if context.workspace is None:
-            raise CallFailed(f"{name} needs a workspace, and this session has none.")
-        try:
-            return await action(context.workspace, context, args)
-        except OSError as error:
-            raise CallFailed(await _explain(context.workspace, args.get("path", name), error)) from None
-
     schema = {"type": "object", "properties": properties} | ({"required": required} if required else {})
-    return Tool(name, description, schema, effect, parse, run)
+    previewing = partial(_act, name, preview) if preview else None
+    return Tool(name, description, schema, effect, parse, partial(_act, name, action), preview=previewing)
+
+
+async def _act(name: str, action: Action[T], context: Context, args: Json) -> T:
+    if context.workspace is None:
+        raise CallFailed(f"{name} needs a workspace, and this session has none.")
+    try:
+        return await action(context.workspace, context, args)
+    except OSError as error:
+        raise CallFailed(await _explain(context.workspace, args.get("path", name), error)) from None
 
 
 async def _explain(workspace: OpenWorkspace, path: str, error: OSError) -> str:
     message = f"{cut(path, 300)}: {error.strerror}."
     if isinstance(error, Missing):
         message += " Paths are relative to the workspace."
-        if paths := await in_turns(nearest(workspace.view, meant(path))):
+        if paths := await workspace.in_turns(nearest(workspace.view, meant(path))):
             message += f" Nearest: {', '.join(map(shown, paths))}"
     return message

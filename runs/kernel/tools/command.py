@@ -47,7 +47,7 @@ class Command:
             os.close(writer)
 
     async def check_disk(self) -> Size:
-        self._size = await in_turns(measure(self._copy.files))
+        self._size = await in_turns(measure(self._copy.files), self._source.tenant)
         if self._size.exceeds(self._allowed):
             limit = limit_text(self._source.max_bytes)
             raise Overrun(f"it took the workspace over its limit of {limit}, so remove what it wrote")

@@ -5,25 +5,30 @@ import re
 from itertools import takewhile
 
 from runs.kernel.text import byte_size, cut
+from runs.kernel.workspace.encoding import split_lines
 
 _MAX_BYTES = 16_000
 _MAX_LINES = 1000  # Compared on each side, since difflib's time grows faster than its input.
 _CONTEXT = 3
-_LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
 def unified_diff(path: str, before: str | None, after: str) -> str:
-    old, new = _LINE.findall(before or ""), _LINE.findall(after)
-    skipped = max(0, _shared(old, new) - _CONTEXT)
-    old, new = old[skipped:], new[skipped:]
-    ending = max(0, _shared(old[::-1], new[::-1]) - 2 * _CONTEXT)
-    old, new = old[: len(old) - ending], new[: len(new) - ending]
+    old, new = split_lines(before or ""), split_lines(after)
+    head, tail = shared_ends(old, new)
+    skipped, ending = max(0, head - _CONTEXT), max(0, tail - 2 * _CONTEXT)
+    old, new = old[skipped : len(old) - ending], new[skipped : len(new) - ending]
     names = "/dev/null" if before is None else f"a/{path}", f"b/{path}"
     lines = difflib.unified_diff(old[:_MAX_LINES], new[:_MAX_LINES], *names, n=_CONTEXT)
     text = "".join(_finished(line, skipped) for line in lines)
     if byte_size(text) <= _MAX_BYTES and max(len(old), len(new)) <= _MAX_LINES:
         return text
     return cut(text, _MAX_BYTES).removesuffix("\n") + "\n[The rest is in the session's patch.]\n"
+
+
+def shared_ends(old: list[str], new: list[str]) -> tuple[int, int]:
+    """How many lines the two have in common at the start, and how many of the rest at the end."""
+    head = _shared(old, new)
+    return head, _shared(old[head:][::-1], new[head:][::-1])
 
 
 def _shared(old: list[str], new: list[str]) -> int:

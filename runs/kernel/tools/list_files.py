@@ -6,7 +6,7 @@ from runs.kernel.text import Json, byte_size
 from runs.kernel.tools.base import Context, Output
 from runs.kernel.tools.builtin import INTEGER, STRING, Arguments, PathText, built_in
 from runs.kernel.workspace import OpenWorkspace
-from runs.kernel.workspace.jobs import Job, in_turns
+from runs.kernel.workspace.jobs import Job
 from runs.kernel.workspace.listing import breadth_first
 from runs.kernel.workspace.pages import PAGE_BYTES
 from runs.kernel.workspace.view import View, meant, shown
@@ -20,7 +20,7 @@ class ListArguments(Arguments):
 
 
 async def _list(workspace: OpenWorkspace, _: Context, args: Json) -> Output:
-    return Output(await in_turns(_lines(workspace.view, meant(args["path"]), args["depth"])))
+    return Output(await workspace.in_turns(_lines(workspace.view, meant(args["path"]), args["depth"])))
 
 
 def _lines(view: View, top: str, depth: int) -> Job[str]:

@@ -9,8 +9,8 @@ from runs.kernel.tools.base import Context, Output
 from runs.kernel.tools.builtin import INTEGER, STRING, Arguments, PathText, built_in
 from runs.kernel.workspace import OpenWorkspace
 from runs.kernel.workspace.hidden import HEAD_BYTES
-from runs.kernel.workspace.jobs import Job, finish, in_turns
-from runs.kernel.workspace.pages import page
+from runs.kernel.workspace.jobs import Job, finish
+from runs.kernel.workspace.pages import Mask, page
 from runs.kernel.workspace.view import View, meant
 
 
@@ -37,17 +37,17 @@ class ReadArguments(Arguments):
         return self
 
 
-async def _read(workspace: OpenWorkspace, _: Context, args: Json) -> Output:
+async def _read(workspace: OpenWorkspace, context: Context, args: Json) -> Output:
     path, start, end = meant(args["path"]), args["start"] or 1, args["end"]
     with workspace.view.find(path) as entry, entry.open() as file:
         if start == 1 or len(file.head) < HEAD_BYTES:  # It is in hand already, and a thread would cost more.
-            return Output(finish(page(file, start, end)))
-    return Output(await in_turns(_far_page(workspace.view, path, start, end)))
+            return Output(finish(page(file, start, end, context.keyring.mask)))
+    return Output(await workspace.in_turns(_far_page(workspace.view, path, start, end, context.keyring.mask)))
 
 
-def _far_page(view: View, path: str, start: int, end: int | None) -> Job[str]:
+def _far_page(view: View, path: str, start: int, end: int | None, mask: Mask) -> Job[str]:
     with view.find(path) as entry, entry.open() as file:
-        return (yield from page(file, start, end))
+        return (yield from page(file, start, end, mask))
 
 
 READ_FILE = built_in(

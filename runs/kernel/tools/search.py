@@ -12,8 +12,8 @@ from runs.kernel.tools.base import Context, Output
 from runs.kernel.tools.builtin import STRING, Arguments, PathText, built_in
 from runs.kernel.workspace import OpenWorkspace
 from runs.kernel.workspace.hidden import HEAD_BYTES
-from runs.kernel.workspace.jobs import Job, in_turns
-from runs.kernel.workspace.pages import PAGE_BYTES, text_start
+from runs.kernel.workspace.jobs import Job
+from runs.kernel.workspace.pages import PAGE_BYTES, text_chunks
 from runs.kernel.workspace.view import Entry, File, View, meant, shown
 
 _MAX_MATCHES = 100
@@ -86,7 +86,7 @@ def _compile(pattern: str) -> Any:
 def _blocks(file: File) -> Iterator[bytes]:
     """Whole lines, several at a time."""
     rest = b""
-    for chunk in file.chunks(text_start(file)):
+    for chunk in text_chunks(file):
         lines, newline, rest = (rest + chunk).rpartition(b"\n")
         if newline:
             yield (lines + newline).replace(b"\r\n", b"\n")
@@ -119,7 +119,7 @@ def _results(view: View, pattern: str, path: str) -> Job[str]:
 
 
 async def _search(workspace: OpenWorkspace, _: Context, args: Json) -> Output:
-    return Output(await in_turns(_results(workspace.view, args["pattern"], meant(args["path"]))))
+    return Output(await workspace.in_turns(_results(workspace.view, args["pattern"], meant(args["path"]))))
 
 
 SEARCH = built_in(

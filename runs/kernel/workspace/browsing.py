@@ -7,13 +7,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 
+from runs.kernel.documents.keyring import Keyring
 from runs.kernel.errors import Refusal
-from runs.kernel.text import clean
+from runs.kernel.text import clean, cut
 from runs.kernel.workspace.clones import cloned
 from runs.kernel.workspace.copies import Copy, has_copy
+from runs.kernel.workspace.encoding import decoded
 from runs.kernel.workspace.listing import names_in
 from runs.kernel.workspace.opened import source_view
-from runs.kernel.workspace.pages import decoded, text_start
+from runs.kernel.workspace.pages import MASK_MARGIN, first_bytes, text_chunks
 from runs.kernel.workspace.source import WorkspaceSource
 from runs.kernel.workspace.view import Missing, View, meant, shown
 
@@ -39,9 +41,11 @@ def browse(source: WorkspaceSource, path: str = "") -> list[Item]:
 def preview(source: WorkspaceSource, path: str) -> str:
     """The start of a text file. Raises `Refusal`."""
     with _looking_at(source, path) as view, view.find(meant(path)) as entry, entry.open() as file:
-        start, size = text_start(file), file.status.st_size
-        text = clean(decoded(file.read(start, PREVIEW_BYTES)))
-    return text if start + PREVIEW_BYTES >= size else f"{text}\n[The first {PREVIEW_BYTES:,} of {size:,} bytes.]"
+        content = first_bytes(text_chunks(file), PREVIEW_BYTES + MASK_MARGIN)
+    text = Keyring({}).mask(decoded(content))
+    if len(content) <= PREVIEW_BYTES:
+        return text
+    return f"{cut(text, PREVIEW_BYTES)}\n[The first {PREVIEW_BYTES:,} of {file.status.st_size:,} bytes.]"
 
 
 @contextmanager

@@ -113,7 +113,8 @@ async def _clone(url: str, work: Path, max_bytes: int) -> None:
     async def watch_size() -> None:
         while True:
             await asyncio.sleep(0.2)
-            size = await in_turns(measure(work))  # Each file's content is here twice, beside git's own files.
+            # Each file's content is here twice, beside git's own files. A clone is shared, so it has no tenant.
+            size = await in_turns(measure(work), "")
             check_size(Size(size.bytes // 2 - 10_000, size.files - 100), max_bytes, _ADVICE)
 
     argv = [git_program(), *_CLONE.split(), f"--separate-git-dir={work}/git", "--", url, f"{work}/files"]

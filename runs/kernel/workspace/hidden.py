@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from runs.kernel.workspace.encoding import utf8_head
 from runs.kernel.workspace.source import within
 
 HEAD_BYTES = 65_536  # How much of a file is searched for a private key.
@@ -35,7 +36,8 @@ def folded(path: str) -> str:
 
 
 def holds_private_key(content: bytes) -> bool:
-    return b"PRIVATE KEY" in content and _PRIVATE_KEY.search(content, 0, HEAD_BYTES) is not None
+    head = utf8_head(content[:HEAD_BYTES])
+    return b"PRIVATE KEY" in head and _PRIVATE_KEY.search(head) is not None
 
 
 @dataclass

@@ -1,21 +1,93 @@
 """Long work on files, kept off the event loop.
 
 A job is a generator that yields wherever it can pause. Jobs take short turns on threads of their own, so a long one
-delays neither a short one nor the loop's default pool, and a cancelled one stops at the end of its turn.
+delays neither a short one nor the loop's default pool, and a cancelled one stops at the end of its turn. The next turn
+goes to the tenant that has had the least time, so one tenant's many jobs wait only for each other.
 """
 
 import asyncio
+import threading
 import time
+from collections import deque
 from collections.abc import Generator
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 Job = Generator[None, None, T]
 
 _TURN_SECONDS = 0.02
-# Few, since each one competes with the event loop for the interpreter.
-_threads = ThreadPoolExecutor(2, "workspace")
+_MAX_STARTED = 16  # Jobs of one tenant that take turns at once. Each holds folders and a file open.
+_THREADS = 2  # Few, since each one competes with the event loop for the interpreter.
+
+
+@dataclass
+class _Waiting:
+    job: Job[Any]
+    result: Future[Any]
+
+
+@dataclass
+class _Tenant:
+    seconds: float  # Of turns taken.
+    started: deque[_Waiting] = field(default_factory=deque)
+    new: deque[_Waiting] = field(default_factory=deque)
+    running: int = 0
+
+    def next_job(self) -> _Waiting | None:
+        if self.new and len(self.started) + self.running < _MAX_STARTED:
+            return self.new.popleft()
+        return self.started.popleft() if self.started else None
+
+
+class _Turns:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._tenants: dict[str, _Tenant] = {}
+        self._threads = ThreadPoolExecutor(_THREADS, "workspace")
+        self._serving = 0
+
+    def submit(self, job: Job[T], tenant: str) -> Future[T]:
+        result: Future[T] = Future()
+        with self._lock:
+            if tenant not in self._tenants:  # Level with the others: time spent idle earns nothing.
+                self._tenants[tenant] = _Tenant(min((each.seconds for each in self._tenants.values()), default=0))
+            self._tenants[tenant].new.append(_Waiting(job, result))
+            if self._serving < _THREADS:
+                self._serving += 1
+                self._threads.submit(self._serve)
+        return result
+
+    def _serve(self) -> None:
+        while chosen := self._choose():
+            name, waiting = chosen
+            started = time.monotonic()
+            is_over = _advance(waiting)
+            with self._lock:
+                tenant = self._tenants[name]
+                tenant.seconds += time.monotonic() - started
+                tenant.running -= 1
+                if not is_over:
+                    tenant.started.append(waiting)
+                elif not (tenant.new or tenant.started or tenant.running):
+                    del self._tenants[name]
+
+    def _choose(self) -> tuple[str, _Waiting] | None:
+        with self._lock:
+            for name, tenant in sorted(self._tenants.items(), key=lambda item: item[1].seconds):
+                if waiting := tenant.next_job():
+                    tenant.running += 1
+                    return name, waiting
+            self._serving -= 1
+            return None
+
+
+_turns = _Turns()
+
+
+async def in_turns(job: Job[T], tenant: str) -> T:
+    return await asyncio.wrap_future(_turns.submit(job, tenant))
 
 
 def finish(job: Job[T]) -> T:
@@ -25,15 +97,20 @@ def finish(job: Job[T]) -> T:
     return result[0]
 
 
-async def in_turns(job: Job[T]) -> T:
-    while True:
-        turn = _threads.submit(_take_turn, job)
-        try:
-            if result := await asyncio.wrap_future(turn):
-                return result[0]
-        except asyncio.CancelledError:
-            turn.add_done_callback(lambda _: _threads.submit(job.close))
-            raise
+def _advance(waiting: _Waiting) -> bool:
+    """One turn. Whether the job is over."""
+    job, result = waiting.job, waiting.result
+    try:
+        if result.cancelled() or not threading.main_thread().is_alive():
+            job.close()
+        elif not (done := _take_turn(job)):
+            return False
+        elif result.set_running_or_notify_cancel():
+            result.set_result(done[0])
+    except BaseException as error:
+        if result.set_running_or_notify_cancel():
+            result.set_exception(error)
+    return True
 
 
 def _take_turn(job: Job[T]) -> tuple[T] | None:

@@ -1,43 +1,61 @@
 """A file's text, a page at a time, in bounded memory."""
 
 import errno
-from codecs import BOM_UTF8
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 
 from runs.kernel.text import byte_size, cut
+from runs.kernel.workspace.encoding import Encoding, decoded, is_binary
 from runs.kernel.workspace.jobs import Job
 from runs.kernel.workspace.view import File
 
 PAGE_BYTES = 16_000
+MASK_MARGIN = 4096  # Read past a cut, so that a secret which straddles it is still recognised.
 _TEXT_BYTES = PAGE_BYTES - 200  # The rest is for the note that says how to go on.
 
-
-def is_binary(content: bytes) -> bool:
-    return content.find(b"\0", 0, 8000) >= 0  # Git's test.
+Mask = Callable[[str], str]
 
 
-def text_start(file: File) -> int:
-    """The offset of the first line. Raises `OSError` for a file that is not text."""
+def check_text(file: File) -> None:
     if is_binary(file.head):
-        raise OSError(errno.EINVAL, f"it is a binary file of {file.status.st_size:,} bytes, not UTF-8 text")
-    return len(BOM_UTF8) if file.head.startswith(BOM_UTF8) else 0
+        raise OSError(errno.EINVAL, f"it is a binary file of {file.status.st_size:,} bytes, not text")
 
 
-def decoded(content: bytes) -> str:
-    return content.decode(errors="replace").replace("\r\n", "\n")
+def text_chunks(file: File) -> Iterator[bytes]:
+    """In UTF-8, with no byte order mark. Raises `OSError` for a file that is not text."""
+    check_text(file)
+    encoding = Encoding(file.head)
+    return encoding.as_utf8(file.chunks(len(encoding.mark)))
 
 
-def page(file: File, start: int, end: int | None) -> Job[str]:
-    offset = text_start(file)
+def first_bytes(chunks: Iterable[bytes], size: int) -> bytes:
+    content = b""
+    for chunk in chunks:
+        content += chunk[: size - len(content)]
+        if len(content) == size:
+            break
+    return content
+
+
+def numbered(lines: Iterable[str], start: int) -> str:
+    return "\n".join([f"{number}\t{line}" for number, line in enumerate(lines, start)])
+
+
+def page(file: File, start: int, end: int | None, mask: Mask) -> Job[str]:
+    chunks = text_chunks(file)
     if start > 1:
-        offset = yield from _offset_of(file, offset, start)
-    content = file.read(offset, PAGE_BYTES)
+        chunks = yield from _from_line(chunks, start)
+    content = first_bytes(chunks, PAGE_BYTES + MASK_MARGIN)
     if not content:
         return "[The file is empty.]"
-    lines = decoded(content).removesuffix("\n").split("\n")[: end and end - start + 1]
-    text = "\n".join([f"{number}\t{line}" for number, line in enumerate(lines, start)])
-    # A read that fills the page is cut here too, so a line that it split is never shown as whole.
-    if byte_size(text) <= _TEXT_BYTES and (len(content) < PAGE_BYTES or end == start + len(lines) - 1):
+    lines = mask(decoded(content)).removesuffix("\n").split("\n")
+    has_more = len(content) == PAGE_BYTES + MASK_MARGIN
+    if end and end - start + 1 < len(lines):
+        lines, has_more = lines[: end - start + 1], False
+    text = numbered(lines, start)
+    if byte_size(text) <= _TEXT_BYTES and not has_more:
         return text
+    # The last line may have been split, by the read or by this cut, and is never shown as whole.
     whole, newline, first = cut(text, _TEXT_BYTES).rpartition("\n")
     if not newline:
         note = f"Line {start} is too long and was cut; search shows any part of it. For lines after it"
@@ -46,15 +64,13 @@ def page(file: File, start: int, end: int | None) -> Job[str]:
     return f"{whole}\n[Lines {start}-{last} shown. To go on, call read_file with start={last + 1}.]"
 
 
-def _offset_of(file: File, offset: int, line: int) -> Job[int]:
+def _from_line(chunks: Iterator[bytes], line: int) -> Job[Iterator[bytes]]:
     passed, chunk = 0, b"\n"
-    for chunk in file.chunks(offset):
+    for chunk in chunks:
         count = chunk.count(b"\n")
-        if passed + count >= line - 1:
-            found = offset + len(chunk) - len(chunk.split(b"\n", line - 1 - passed)[-1])
-            if found < file.status.st_size:
-                return found
-        passed, offset = passed + count, offset + len(chunk)
+        if passed + count >= line - 1 and (rest := chunk.split(b"\n", line - 1 - passed)[-1]):
+            return chain([rest], chunks)
+        passed += count
         yield
-    lines = passed + (not chunk.endswith(b"\n"))
+    lines = passed if chunk.endswith(b"\n") else passed + 1
     raise OSError(errno.EINVAL, f"start is {line}, but the file ends at line {lines}")

@@ -16,6 +16,7 @@ class WorkspaceSource:
     git: bool = False
     mounts: tuple[str, ...] = ()  # Folders that `execute` sees read-only.
     max_bytes: int = 200_000_000  # Of a private copy or a clone.
+    tenant: str = ""  # Work on files is served by turns between tenants.
 
 
 def check_folder(path: str, home: Path) -> Path:

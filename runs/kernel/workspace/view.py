@@ -57,7 +57,7 @@ class Entry(NamedTuple):
 
     fd: int
     folder: str
-    name: str  # Empty for the folder itself.
+    name: str  # Empty for the folder itself. That of a file yet to be written starts with any folders that it lacks.
     kind: Kind | None  # None for a file that is yet to be written.
 
     @property
@@ -95,13 +95,22 @@ class View:
 
     @contextmanager
     def find(self, path: str, *, to_write: bool = False) -> Iterator[Entry]:
-        """What `path` leads to, links followed. `to_write` makes missing folders. Raises `OSError`."""
+        """What `path` leads to, links followed. With `to_write` it need not exist yet. Raises `OSError`."""
         trail = [(os.open(self.root, _FOLDER_FLAGS), "")]
         try:
             yield self._follow(trail, self._names(path, MOUNT_POINT), to_write)
         finally:
             for fd, _ in trail:
                 os.close(fd)
+
+    def make_folders(self, path: str) -> None:
+        """Those that the file at `path` lacks."""
+        while True:
+            with self.find(path, to_write=True) as entry, suppress(FileExistsError):
+                folder, slash, _ = entry.name.partition("/")
+                if not slash:
+                    return
+                os.mkdir(folder, dir_fd=entry.fd)
 
     def kind_in_sight(self, entry: Entry) -> Kind | None:
         """File or folder; None for a private key, a device, or a link that leads to nothing in sight."""
@@ -157,29 +166,22 @@ class View:
                 if (links := links + 1) > _MAX_LINKS:
                     raise Missing
                 names += self._names(entry.target(), self.rules.root or MOUNT_POINT)
+            elif entry.kind is None:
+                return self._new_file(fd, folder, [name, *reversed(names)])
             elif names or entry.kind == "folder":
-                trail.append((self._enter(entry, names, to_write), entry.path + "/"))
+                trail.append((_enter(entry, to_write), entry.path + "/"))
             else:
                 return entry
         return Entry(*trail[-1], "", "folder")
 
-    def _enter(self, entry: Entry, rest: list[str], to_write: bool) -> int:
-        _check_depth(entry.folder)
-        if entry.kind is None:
-            self._check_new(entry.folder, [entry.name, *reversed(rest)])
-            with suppress(FileExistsError):
-                os.mkdir(entry.name, dir_fd=entry.fd)
-        elif entry.kind != "folder":
-            raise OSError(errno.ENOTDIR, f"{shown(entry.path)} is not a folder") if to_write else Missing()
-        return os.open(entry.name, _FOLDER_FLAGS, dir_fd=entry.fd)
-
-    def _check_new(self, folder: str, names: list[str]) -> None:
-        """So that a refused write leaves no folders behind."""
+    def _new_file(self, fd: int, folder: str, names: list[str]) -> Entry:
+        inner = folder
         for count, name in enumerate(names, 1):
-            _check_depth(folder)
-            if name == ".." or self.rules.hides(folder, name, count < len(names)):
+            _check_depth(inner)
+            if name == ".." or self.rules.hides(inner, name, count < len(names)):
                 raise Missing
-            folder += name + "/"
+            inner += name + "/"
+        return Entry(fd, folder, "/".join(names), None)
 
     @staticmethod
     def _names(path: str, root: str) -> list[str]:
@@ -188,6 +190,13 @@ class View:
         if relative is None:
             raise Missing
         return [name for name in reversed(relative.split("/")) if name not in ("", ".")]
+
+
+def _enter(entry: Entry, to_write: bool) -> int:
+    _check_depth(entry.folder)
+    if entry.kind != "folder":
+        raise OSError(errno.ENOTDIR, f"{shown(entry.path)} is not a folder") if to_write else Missing()
+    return os.open(entry.name, _FOLDER_FLAGS, dir_fd=entry.fd)
 
 
 def _check_depth(folder: str) -> None:

@@ -35,7 +35,7 @@ async def test_following_the_pages_gives_every_line_once(desk, line):
         (b"caf\xe9", {}, True, "1\tcaf\ufffd"),
         ("", {}, True, "[The file is empty.]"),
         ("a\nb\n", {"start": 3}, False, "f: start is 3, but the file ends at line 2."),
-        (b"\x89PNG\0", {}, False, "f: it is a binary file of 5 bytes, not UTF-8 text."),
+        (b"\x89PNG\0", {}, False, "f: it is a binary file of 5 bytes, not text."),
     ],
 )
 async def test_reading_files_as_people_save_them(desk, content, args, ok, expected):

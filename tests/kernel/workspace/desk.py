@@ -49,6 +49,7 @@ class Desk:
         self.folder.mkdir()
         self.source = WorkspaceSource(str(self.folder), self.home, "one")
         self.workspace = None
+        self.keyring = Keyring({})
 
     @property
     def copy(self):
@@ -60,10 +61,14 @@ class Desk:
         self.workspace = await open_workspace(self.source, writable=writable)
         return self.workspace
 
+    @property
+    def context(self):
+        return Context(self.workspace, 10**8, lambda size: None, 1, self.keyring)
+
     async def call(self, name, **args):
         tool = BUILT_IN[name]
         try:
-            return await tool.run(Context(self.workspace, 10**8, lambda size: None, 1, Keyring({})), tool.parse(args))
+            return await tool.run(self.context, tool.parse(args))
         except UnusableCall:
             raise
         except CallFailed as failure:
@@ -77,6 +82,9 @@ class Desk:
 
     async def write(self, path, content="new\n"):
         return await self.call("write_file", path=path, content=content)
+
+    async def edit(self, path, old, new):
+        return await self.call("edit_file", path=path, old=old, new=new)
 
     async def shell(self, script, **args):
         return await self.call("execute", argv=["bash", "-c", script], **args)
