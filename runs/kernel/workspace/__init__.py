@@ -1,19 +1,22 @@
-"""The folder that a session's tools work in. Apart from `open_workspace`, these block: call them in a thread."""
+"""The folder that a session's tools work in. Those that are not async block: call them in a thread."""
 
 from runs.kernel.workspace.browsing import Item, browse, preview
 from runs.kernel.workspace.clones import fetch_clone, public_url
 from runs.kernel.workspace.copies import has_copy
 from runs.kernel.workspace.opened import OpenWorkspace, open_workspace
-from runs.kernel.workspace.patch import session_patch
+from runs.kernel.workspace.patch import download_patch, session_patch
 from runs.kernel.workspace.prune import prune_clones, prune_copies
+from runs.kernel.workspace.review import Review, review_changes
 from runs.kernel.workspace.source import WorkspaceSource, check_folder
 
 __all__ = [
     "Item",
     "OpenWorkspace",
+    "Review",
     "WorkspaceSource",
     "browse",
     "check_folder",
+    "download_patch",
     "fetch_clone",
     "has_copy",
     "open_workspace",
@@ -21,5 +24,6 @@ __all__ = [
     "prune_clones",
     "prune_copies",
     "public_url",
+    "review_changes",
     "session_patch",
 ]

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from runs.kernel.workspace.copies import Copy, Original, git_mode, stamp_of
+from runs.kernel.workspace.copies import LINK_MODE, Copy, Original, git_mode, stamp_of
 from runs.kernel.workspace.jobs import Job
-from runs.kernel.workspace.view import Entry, Missing, shown
+from runs.kernel.workspace.view import Entry, Kind, Missing, shown
 
 _CACHE = re.compile(
     r"(^|/)(__pycache__|\.(pytest|mypy|ruff)_cache|\.hypothesis|\.[nt]ox|node_modules/\.(cache|vite))/"
@@ -22,6 +22,7 @@ class Change(NamedTuple):
     before: Original | None
     mode: int  # 0 when it was deleted.
     digest: str = ""
+    size: int = 0
 
 
 def changes_in(copy: Copy) -> Job[list[Change]]:
@@ -54,6 +55,13 @@ def digest_of(changes: list[Change]) -> str:
     return total.hexdigest()
 
 
+def content_now(copy: Copy, change: Change) -> bytes:
+    folder, name = os.path.split(change.path)
+    with copy.view.find(folder) as parent:
+        kind: Kind = "link" if change.mode == LINK_MODE else "file"
+        return b"".join(content_of(Entry(parent.fd, parent.folder, name, kind)))
+
+
 def content_of(entry: Entry) -> Iterator[bytes]:
     if entry.kind == "link":
         yield os.fsencode(entry.target())
@@ -72,7 +80,7 @@ def _compare(copy: Copy, entry: Entry, before: Original | None, mode: int) -> Jo
         return None
     if before and before.mode == mode and digest == (yield from _hash(copy.content_of(before))):
         return None
-    return Change(entry.path, before, mode, digest)
+    return Change(entry.path, before, mode, digest, entry.status().st_size)
 
 
 def _hash(chunks: Iterable[bytes]) -> Job[str]:

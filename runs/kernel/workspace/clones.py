@@ -91,7 +91,7 @@ async def _replace(url: str, store: Path, max_bytes: int) -> str:
     work, name = unfinished_folder(store), f"checkout-{uuid.uuid4().hex}"
     try:
         await _clone(url, work, max_bytes)
-        check_size(await in_turns(measure(work / "files")), max_bytes, _ADVICE)
+        check_size(await in_turns(measure(work / "files"), ""), max_bytes, _ADVICE)
         previous = _current(str(store))
         (work / "files").rename(store / name)
         (work / "current").symlink_to(name)

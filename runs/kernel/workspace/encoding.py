@@ -36,15 +36,16 @@ class Encoding:
         return map(str.encode, codecs.iterdecode(chunks, self.codec, "replace"))
 
 
-def utf8_head(head: bytes) -> bytes:
-    if not head.startswith(MARKS):
-        return head
-    encoding = Encoding(head)
-    return b"".join(encoding.as_utf8([head.removeprefix(encoding.mark)]))
+def in_utf8(content: bytes) -> bytes:
+    """A file's content, or its start."""
+    if not content.startswith(MARKS):
+        return content
+    encoding = Encoding(content)
+    return b"".join(encoding.as_utf8([content.removeprefix(encoding.mark)]))
 
 
 def is_binary(head: bytes) -> bool:
-    return utf8_head(head).find(b"\0", 0, 8000) >= 0  # Git's test.
+    return in_utf8(head).find(b"\0", 0, 8000) >= 0  # Git's test.
 
 
 def legible(text: str) -> str:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from runs.kernel.workspace.encoding import utf8_head
+from runs.kernel.workspace.encoding import in_utf8
 from runs.kernel.workspace.source import within
 
 HEAD_BYTES = 65_536  # How much of a file is searched for a private key.
@@ -36,7 +36,7 @@ def folded(path: str) -> str:
 
 
 def holds_private_key(content: bytes) -> bool:
-    head = utf8_head(content[:HEAD_BYTES])
+    head = in_utf8(content[:HEAD_BYTES])
     return b"PRIVATE KEY" in head and _PRIVATE_KEY.search(head) is not None
 
 
