@@ -16,6 +16,7 @@ from runs.kernel.messages import Message, Reply, ToolCall, ToolSchema
 from runs.kernel.missions import run_python_tool
 from runs.kernel.terms.terms import AgentSpec
 from runs.kernel.text import Json, byte_size, cut
+from runs.kernel.tool_servers import server_instructions
 from runs.kernel.toolbox import Toolbox
 from runs.kernel.tools import BUILT_IN
 
@@ -102,6 +103,7 @@ class Agent:
         await open_model(self.gate, self.spec.model)
         self.toolbox = await Toolbox.open(self.gate, runtime.tools)
         parts = [self.spec.prompt.strip()]
+        parts += server_instructions(self.gate, self.toolbox.tools)
         withheld = {name: reason for name in runtime.tools if (reason := run.terms.why_withheld(name))}
         parts += [f"You cannot use {name}: {reason}." for name, reason in withheld.items()]
         if run.workspace and self.toolbox.tools.keys() & BUILT_IN.keys():

@@ -1,7 +1,7 @@
 """What limits a bundle would run under, for those who ask before any run: `validate`, and the pages."""
 
 from runs.kernel.documents.bundle import Bundle
-from runs.kernel.documents.host import Host
+from runs.kernel.documents.host import Host, default_alias
 from runs.kernel.documents.keyring import Keyring
 from runs.kernel.errors import Refusal
 from runs.kernel.limits.catalog import CATALOG
@@ -20,8 +20,9 @@ DECIDED_BY: dict[Source, str] = {
 
 
 def preview_limits(bundle: Bundle, host: Host, *, read_only: bool = False) -> dict[str, Effective]:
-    """Raises the `Refusal` that every run would get. Having no model installed yet is not one."""
-    terms = Terms(host, Keyring({}), Installed(bundle, None), read_only=read_only, needs_model=bool(host.models))
+    """Raises the `Refusal` that every run would get. Having no model, or no default one, yet is not one."""
+    has_model = bool(host.models and (bundle.manifest.runtime.model or default_alias(host.models)))
+    terms = Terms(host, Keyring({}), Installed(bundle, None), read_only=read_only, needs_model=has_model)
     limit, size = CATALOG["entry_source_bytes"], byte_size(bundle.entry_source)
     if size > (most := terms.limits[limit.name] or 0):
         message = f"{limit.name} limit {most} would be exceeded by {size} bytes of source; {limit.cure}"

@@ -9,6 +9,7 @@ from runs.kernel.documents.host import DRILL, Host, Model, ToolServer, default_a
 from runs.kernel.documents.install_settings import fill_prompt
 from runs.kernel.documents.keyring import Keyring
 from runs.kernel.documents.manifest import Manifest
+from runs.kernel.documents.workspace_mark import workspace_tools
 from runs.kernel.errors import Refusal
 from runs.kernel.limits.catalog import CATALOG
 from runs.kernel.messages import Message
@@ -146,7 +147,7 @@ class Terms:
 
     @cached_property
     def _workspace_tools(self) -> set[str]:
-        return BUILT_IN.keys() - self.remote_tools
+        return (BUILT_IN.keys() - self.remote_tools) | workspace_tools(self.tool_servers)
 
     def why_withheld(self, tool: str) -> str | None:
         if self.read_only and self.effects.get(tool) == "write":
