@@ -1,6 +1,7 @@
 """Planter's environment variables, read and checked once. A bad one stops the start."""
 
 import contextlib
+import ipaddress
 import math
 import os
 import secrets
@@ -13,6 +14,8 @@ from urllib.parse import urlsplit
 import environ
 from django.core.exceptions import ImproperlyConfigured
 
+LEAST_TOKEN_CHARACTERS = 20
+LEAST_DIFFERENT_CHARACTERS = 8
 _SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
 
 
@@ -44,6 +47,18 @@ class Environment:
     def https(self) -> bool:
         return self.url.startswith("https:")
 
+    @property
+    def names_a_public_address(self) -> bool:
+        hosts = [*self.allowed_hosts, urlsplit(self.url).hostname or "localhost"]
+        return self.proxies > 0 or not all(map(is_loopback, hosts))
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+
 
 def read_environment() -> Environment:
     url, redis_url = _url("PLNT_URL", "http", "https").rstrip("/"), _url("REDIS_URL", "redis", "rediss", "unix")
@@ -53,7 +68,7 @@ def read_environment() -> Environment:
     if urlsplit(url).path:
         raise ImproperlyConfigured("PLNT_URL must have no path: Planter is served at the root of its host")
     values: dict[str, Any] = {
-        "admin_token": _text("PLNT_ADMIN_TOKEN"),
+        "admin_token": _token("PLNT_ADMIN_TOKEN"),
         "url": url,
         "allowed_hosts": _text("PLNT_ALLOWED_HOSTS").replace(",", " ").split(),
         "proxies": _whole("PLNT_PROXIES", int(url.startswith("https:")), least=0),
@@ -91,6 +106,16 @@ def _text(name: str) -> str:
 
 def _bad(name: str, rule: str) -> ImproperlyConfigured:
     return ImproperlyConfigured(f"{name} must be {rule}, not {_text(name)!r:.60}")
+
+
+def _token(name: str) -> str:
+    token = _text(name)
+    if token and (len(token) < LEAST_TOKEN_CHARACTERS or len(set(token)) < LEAST_DIFFERENT_CHARACTERS):
+        raise ImproperlyConfigured(
+            f"{name} is too easy to guess, and whoever has it can run commands on this machine. It needs "
+            f"{LEAST_TOKEN_CHARACTERS} or more random characters. Make one with: openssl rand -hex 24"
+        )
+    return token
 
 
 def _switch(name: str, *, default: bool) -> bool:

@@ -88,6 +88,7 @@ if PLNT.cluster:
     CHANNEL_LAYERS = {"default": _layer}
 
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *filter(None, [urlsplit(PLNT.url).hostname]), *PLNT.allowed_hosts]
+ON_PUBLIC_ADDRESS = PLNT.names_a_public_address  # `serve` also sets it, by the address that it listens on.
 CSRF_TRUSTED_ORIGINS = [PLNT.url] if PLNT.url else []
 CSRF_FAILURE_VIEW = "console.views.errors.csrf_failure"
 DATA_UPLOAD_MAX_MEMORY_SIZE = 8 * 2**20

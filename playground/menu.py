@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from urllib.parse import urlencode
 
+from django.conf import settings
+
 from playground.quotas import take_quota
 from runs.access import Caller
 from runs.config import policy
@@ -16,7 +18,7 @@ from runs.kernel.documents.host import DRILL_PREFIX, Model, default_alias
 from runs.kernel.errors import Refusal
 from runs.kernel.providers.drills import DRILLS
 from runs.kernel.terms.terms import Audience
-from runs.models import Tenant
+from runs.models import Controls, Tenant
 
 FIRST_BUNDLE, FIRST_WORKSPACE, FIRST_DRILL = "code-reviewer", "demo:shop", f"{DRILL_PREFIX}skip-once"
 NO_WORKSPACE, BUNDLES_OWN_MODEL = "-", "-"
@@ -57,6 +59,21 @@ class Menu:
     @property
     def is_visitor(self) -> bool:
         return self.tenant is None and not self.caller.is_admin
+
+    @property
+    def offers_repl(self) -> bool:
+        """It runs a visitor's own code, so on a public address it takes an administrator's word."""
+        return not (self.is_visitor and settings.ON_PUBLIC_ADDRESS) or self._controls.playground_repl
+
+    @property
+    def is_closed(self) -> bool:
+        return self.is_visitor and not self._controls.playground_open
+
+    def ensure_open(self) -> None:
+        if self.is_closed:
+            raise Refusal("playground/closed", "The playground is closed to visitors. Sign in to use it.", 403)
+        if self.repl and not self.offers_repl:
+            raise Refusal("playground/closed", "The REPL is closed to visitors. Sign in to use it.", 403)
 
     @cached_property
     def bundles(self) -> list[str]:
@@ -124,6 +141,10 @@ class Menu:
             partial(take_quota, self.caller, address, is_free=self.repl or self.is_drill) if self.is_visitor else None
         )
         return NewRun(self.caller, self.choice, text, quota=quota)
+
+    @property
+    def _controls(self) -> Controls:
+        return self._snapshot.get(Controls.current)
 
     @cached_property
     def _snapshot(self) -> ConfigCache:

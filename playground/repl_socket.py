@@ -18,8 +18,8 @@ from runs.web.page_socket import PageSocket
 
 class ReplSocket(PageSocket):
     _repl: Repl | None = None
+    _opened_as: NewRun | None = None
     _work: asyncio.Task[None] | None = None
-    _gone = False
 
     async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
         source = self.field(text_data, "source")
@@ -28,24 +28,35 @@ class ReplSocket(PageSocket):
         self._work = asyncio.create_task(self._answer(clean(source)))
 
     async def disconnect(self, code: int) -> None:
-        self._gone = True
+        await super().disconnect(code)
         if self._repl:
             self._repl.close()
 
     async def _answer(self, source: str) -> None:
         entry: Json = {"source": source}
         try:
-            new = await db.call(self._new_run)  # For each input, so that signing out ends the right to go on.
             if self._repl is None:
+                new = self._opened_as = await db.call(self._new_run)
+                self.permit.doubt()  # It has not been checked for this run.
                 self._repl, entry["run_id"] = await open_repl(new), new.id
-            if self._gone:
+            if not await self.may_go_on():
                 self._repl.close()
+                return
             entry |= await self._repl.evaluate(source)
         except Refusal as refusal:
             entry["error"] = refusal.message
         if entry.get("ended"):
             self._repl = None
-        await self.send(await db.call(render_to_string, "playground/repl_entry.html", entry))
+        html = await db.call(render_to_string, "playground/repl_entry.html", entry)
+        if await self.may_go_on():
+            await self.send(html)
+
+    def ensure_same_rights(self) -> None:
+        """A member who was removed, or has signed out, might open a REPL still, but not keep this one."""
+        if opened := self._opened_as:
+            now = self._new_run()
+            if (now.caller.id, now.choice) != (opened.caller.id, opened.choice):
+                raise Refusal("auth/changed", "This REPL was opened with other rights.", 403)
 
     def _new_run(self) -> NewRun:
         if (caller := self.caller()) is STRANGER:
@@ -53,4 +64,5 @@ class ReplSocket(PageSocket):
         picked = dict(parse_qsl(clean(self.scope["query_string"].decode().replace("%00", ""))))
         forwarded = dict(self.scope["headers"]).get(b"x-forwarded-for", b"").decode("latin-1")
         menu = Menu(caller, picked | {"model": "-"}, repl=True)
+        menu.ensure_open()
         return menu.new_run(MESSAGE, address_of(self.scope["client"][0], forwarded))

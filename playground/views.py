@@ -63,17 +63,14 @@ def run_again(request: HttpRequest, run_id: str) -> HttpResponse:
 
 @require_safe
 def setup(request: HttpRequest) -> HttpResponse:
-    return render(
-        request,
-        "playground/setup_changed.html",
-        _setup_context(Menu(caller_of(request), request.GET.dict()), lenient=True),
-    )
+    menu = _open_menu(caller_of(request), request)
+    return render(request, "playground/setup_changed.html", _setup_context(menu, lenient=True))
 
 
 @require_safe
 def files(request: HttpRequest) -> HttpResponse:
     """A folder's entries, or with `file` a file's text. It sees what the tools would see."""
-    menu = Menu(caller_of(request), request.GET.dict())
+    menu = _open_menu(caller_of(request), request)
     place = place_of(menu.choice)
     if place is None:
         raise not_found("workspace")
@@ -88,8 +85,15 @@ def files(request: HttpRequest) -> HttpResponse:
 
 @require_safe
 def repl(request: HttpRequest) -> HttpResponse:
-    menu = Menu(named_caller_of(request), request.GET.dict())
+    menu = _open_menu(caller_of(request), request, repl=True)
+    named_caller_of(request)  # Its socket cannot set a cookie.
     return render(request, "playground/repl.html", {"menu": menu, "examples": REPL_EXAMPLES})
+
+
+def _open_menu(caller: Caller, request: HttpRequest, *, repl: bool = False) -> Menu:
+    menu = Menu(caller, request.GET.dict(), repl)
+    menu.ensure_open()
+    return menu
 
 
 def _own_session(caller: Caller, session_id: str) -> Session:
@@ -101,6 +105,7 @@ def _own_session(caller: Caller, session_id: str) -> Session:
 
 def _send(request: HttpRequest, menu: Menu, new: NewRun, shown: Session | None) -> HttpResponse:
     try:
+        menu.ensure_open()
         if menu.is_visitor and len(new.text) > MOST_VISITOR_CHARACTERS:
             message = f"A visitor's message can have at most {MOST_VISITOR_CHARACTERS:,} characters."
             raise Refusal("request/too_large", message, 413)
@@ -113,6 +118,8 @@ def _send(request: HttpRequest, menu: Menu, new: NewRun, shown: Session | None) 
 def _page(
     request: HttpRequest, menu: Menu, session: Session | None, more: Json | None = None, status: int = 200
 ) -> HttpResponse:
+    if menu.is_closed:
+        return render(request, "playground/closed.html", status=403)
     caller = menu.caller
     context = _setup_context(menu) | {"session": session, "drills": DRILLS}
     context["recent"] = (

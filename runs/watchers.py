@@ -216,4 +216,4 @@ async def follow(
 
 
 def _turns_private(event: Event) -> bool:
-    return event.kind in _MAY_TURN_PRIVATE and '"private":true' in event.payload
+    return event.kind in _MAY_TURN_PRIVATE and json.loads(event.payload).get("private") is True

@@ -1,9 +1,11 @@
 """Bearer tokens: the administrator's, or a tenant's key."""
 
 import hmac
+from collections.abc import Callable
 from typing import Any
 
 from django.conf import settings
+from django.http import HttpRequest
 from ninja.security.base import AuthBase
 
 from runs import db
@@ -24,22 +26,35 @@ class Bearer(AuthBase):
 
     def __init__(self, *, admin_only: bool = False) -> None:
         super().__init__()
-        self.is_async, self._admin_only = True, admin_only
+        self._admin_only = admin_only
 
-    async def __call__(self, request: Any) -> Caller:
-        scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
-        if scheme.lower() != "bearer" or not token.strip():
-            raise Refusal("auth/missing", "Send a token in the header Authorization: Bearer.", 401)
-        snapshot = request.snapshot = await db.call(ConfigCache.current)
-        caller: Caller = await snapshot.aget(_holder_of, key_digest(token.strip()))
+    def __call__(self, request: Any) -> Any:
+        return self.authenticate(request)
+
+    async def authenticate(self, request: Any) -> Caller:
+        digest = _token_digest(request)
+        snapshot = request.snapshot = await db.read(ConfigCache.current)
+        caller: Caller = await snapshot.aread(_holder_of, digest)
         if self._admin_only and not caller.is_admin:
             raise Refusal("auth/admin_only", "This route needs the admin token.", 403)
         if (tenant := request.resolver_match.kwargs.get("tenant")) is not None:
             if not caller.belongs_to(tenant):
                 raise not_found("tenant")
             if caller.is_admin:
-                await snapshot.aget(tenant_named, tenant)
+                await snapshot.aread(tenant_named, tenant)
         return caller
+
+
+def token_check(request: HttpRequest) -> Callable[[ConfigCache], Caller]:
+    """For a response that goes on: it raises `Refusal` once the request's key has been revoked."""
+    return lambda snapshot: snapshot.get(_holder_of, _token_digest(request))
+
+
+def _token_digest(request: HttpRequest) -> str:
+    scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
+    if scheme.lower() != "bearer" or not token.strip():
+        raise Refusal("auth/missing", "Send a token in the header Authorization: Bearer.", 401)
+    return key_digest(token.strip())
 
 
 def _holder_of(digest: str) -> Caller:

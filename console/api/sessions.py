@@ -9,6 +9,7 @@ from ninja import Query, Router
 from pydantic import Field, model_validator
 
 from console.api import schemas
+from console.api.auth import token_check
 from console.api.base import ANY_NUMBER, ANY_TEXT, Body, Word, in_thread
 from console.api.handler import ApiRequest, Stream, json_response
 from console.api.paging import ROWS_AT_ONCE, page_response
@@ -23,6 +24,8 @@ from runs.kernel.workspace import session_patch
 from runs.models import Event, Run, Session
 from runs.models.run import RunQuerySet
 from runs.runner.consumer import runner
+from runs.watchers import Watcher
+from runs.web.permit import Permit
 from runs.web.stream import StreamConsumer
 
 router = Router(tags=["runs"])
@@ -70,6 +73,11 @@ def _new_run(request: ApiRequest, choice: SessionOptions, message: NewMessage, s
     return NewRun(request.auth, choice, message.text or "", message.input, idempotency_key=idempotency_key)
 
 
+def _stream(request: ApiRequest, watcher: Watcher, *, until_idle: bool = False, until_run: str = "") -> Stream:
+    permit = request.held.enter_context(Permit(token_check(request), watcher.wake, request.snapshot))
+    return Stream(StreamConsumer(request.auth, permit, watcher, until_idle=until_idle, until_run=until_run))
+
+
 @router.post("/tenants/{tenant}/runs", response={202: schemas.AcceptedRun}, openapi_extra={"responses": {200: _STREAM}})
 async def start_run(request: ApiRequest, tenant: str, body: NewSessionAndMessage) -> HttpResponse:
     """A session and its first message in one call. Honours `Idempotency-Key`."""
@@ -81,7 +89,7 @@ async def start_run(request: ApiRequest, tenant: str, body: NewSessionAndMessage
     started = await service.start_run(new, request.snapshot)
     if started.repeated:
         watcher = request.held.enter_context(runner().watchers.watch(started.session_id, 0))
-    return Stream(StreamConsumer(request.auth, watcher, until_run=started.run_id))
+    return _stream(request, watcher, until_run=started.run_id)
 
 
 @router.post("/tenants/{tenant}/sessions", response={201: schemas.OpenedSession})
@@ -121,25 +129,21 @@ async def stream_events(
             raise Refusal("request/invalid", "Last-Event-ID: must be an event's seq")
         after = int(resume)
     watcher = request.held.enter_context(runner().watchers.watch(session_id, after))
-    return Stream(StreamConsumer(request.auth, watcher, until_idle=until_idle))
+    return _stream(request, watcher, until_idle=until_idle)
 
 
 @router.post(f"{SESSION}/kill", response=schemas.Killed)
 async def kill(request: ApiRequest, tenant: str, session_id: str) -> HttpResponse:
-    def live_run() -> Run | None:
-        if (
-            run := request.auth.runs()
-            .live()
-            .filter(tenant=tenant, session=session_id)
-            .only("runner", "ended_at", "session", "tenant")
-            .first()
-        ):
-            return run
-        _session(request.auth, tenant, session_id)
-        return None
-
-    run = await db.call(live_run)
+    run = await db.read(_live_run, request.auth, tenant, session_id)
     return json_response(schemas.Killed(killed=run is not None and await service.kill_run(request.auth, run)))
+
+
+def _live_run(caller: Caller, tenant: str, session_id: str) -> Run | None:
+    live = caller.runs().live().filter(tenant=tenant, session=session_id)
+    if run := live.only("runner", "ended_at", "session", "tenant").first():
+        return run
+    _session(caller, tenant, session_id)
+    return None
 
 
 @router.get(f"{SESSION}/patch", openapi_extra={"responses": {200: _PATCH}})

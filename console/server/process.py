@@ -1,6 +1,5 @@
 """Starting and stopping a process that hosts runs."""
 
-import asyncio
 import contextlib
 import gc
 import os
@@ -8,8 +7,6 @@ import resource
 import sys
 import threading
 from collections.abc import AsyncIterator
-
-import uvloop
 
 from runs.kernel.interpreter import close_sandboxes
 from runs.kernel.providers import close_connections
@@ -19,8 +16,6 @@ STOP_SECONDS = 7
 
 
 def tune_process() -> None:
-    """Before any event loop is made."""
-    asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
     sys.setswitchinterval(0.001)  # The journal's thread waits this long for the GIL, after each statement.
     # Each live run holds a connection to its model, and often one to a watcher.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

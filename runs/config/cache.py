@@ -1,16 +1,20 @@
 """Configuration, remembered between requests.
 
-Saving or deleting any row that a run's start depends on changes one token, in the same transaction. So a
-request needs one tiny query to know that what this process remembers is current, whichever process made the change.
-Change these rows with `save` and `delete`, never with `QuerySet.update`.
+Saving or deleting any row that a run's start or a caller's rights depend on changes one token, in the same transaction.
+So a request needs one tiny query to know that what this process remembers is current, whichever process made the
+change. Change these rows with `save` and `delete`, never with `QuerySet.update`.
 """
 
 import secrets
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from django.db import connection
-from django.db.models.signals import post_delete, post_save
+from django.contrib.auth import SESSION_KEY
+from django.contrib.auth.models import User
+from django.contrib.sessions.models import Session as SignIn
+from django.db import connection, transaction
+from django.db.models.signals import m2m_changed, post_delete, post_save
+from django.utils import timezone
 
 from runs import db
 from runs.models import ApiKey, Bundle, Controls, HostPolicy, Install, Tenant, Workspace
@@ -37,6 +41,15 @@ class ConfigCache:
             latest = cls._latest = cls(token)
         return latest
 
+    @classmethod
+    def forget(cls) -> None:
+        cls._latest = None
+
+    @property
+    def is_latest(self) -> bool:
+        """As far as this process knows, without a query."""
+        return self is ConfigCache._latest
+
     def get(self, load: Callable[..., T], *args: Hashable) -> T:
         """`load(*args)`, run once. A failure is not remembered."""
         if (load, args) not in self._known:
@@ -47,12 +60,37 @@ class ConfigCache:
     async def aget(self, load: Callable[..., T], *args: Hashable) -> T:
         return self.get(load, *args) if (load, args) in self._known else await db.call(self.get, load, *args)
 
+    async def aread(self, load: Callable[..., T], *args: Hashable) -> T:
+        """As `aget`, for a `load` that writes nothing. It does not wait behind those that do."""
+        return self.get(load, *args) if (load, args) in self._known else await db.read(self.get, load, *args)
+
 
 def _changed(**_: object) -> None:
     ConfigVersion(pk=1, token=secrets.token_hex(16)).save()
+    transaction.on_commit(ConfigCache.forget)
+
+
+def _user_saved(*, created: bool, update_fields: frozenset[str] | None, **_: object) -> None:
+    if not created and update_fields != {"last_login"}:
+        _changed()
+
+
+def _members_changed(*, action: str, **_: object) -> None:
+    if action.startswith("post_"):
+        _changed()
+
+
+def _sign_in_deleted(*, instance: SignIn, **_: object) -> None:
+    """Not for a visitor's cookie, or anyone could keep every process from remembering."""
+    if instance.expire_date > timezone.now() and SESSION_KEY in instance.get_decoded():
+        _changed()
 
 
 def watch_configuration() -> None:
     for model in ApiKey, Bundle, Controls, HostPolicy, Install, Tenant, Workspace:
         post_save.connect(_changed, sender=model)
         post_delete.connect(_changed, sender=model)
+    post_save.connect(_user_saved, sender=User)
+    post_delete.connect(_changed, sender=User)
+    m2m_changed.connect(_members_changed, sender=Tenant.members.through)
+    post_delete.connect(_sign_in_deleted, sender=SignIn)

@@ -10,6 +10,7 @@ from runs.access import Caller
 from runs.kernel.record.events import Draft
 from runs.kernel.text import Json
 from runs.watchers import Item, Watcher, follow
+from runs.web.permit import Permit
 
 KEEP_ALIVE_SECONDS = 15
 _HEADERS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-store"), (b"x-accel-buffering", b"no")]
@@ -18,8 +19,11 @@ _HEADERS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-sto
 class StreamConsumer(AsyncConsumer):  # type: ignore[misc]
     """Takes over a request whose body has been read, and whose caller may see the session."""
 
-    def __init__(self, caller: Caller, watcher: Watcher, *, until_idle: bool = False, until_run: str = "") -> None:
+    def __init__(
+        self, caller: Caller, permit: Permit, watcher: Watcher, *, until_idle: bool = False, until_run: str = ""
+    ) -> None:
         self._caller, self._watcher = caller, watcher
+        self._permit = permit
         self._until_idle, self._until_run = until_idle, until_run
 
     async def __call__(
@@ -51,6 +55,8 @@ class StreamConsumer(AsyncConsumer):  # type: ignore[misc]
         last_words = ""
         async with contextlib.aclosing(follow(self._caller, self._watcher, self._until_idle, self._until_run)) as news:
             async for items, is_last in news:
+                if not await self._permit.holds():
+                    break
                 text = "".join(map(_frame, items))
                 if is_last:
                     last_words = text

@@ -67,13 +67,19 @@ def test_a_repeated_request_runs_once(tenant, model):
 
 
 def test_a_stream_gives_drafts_and_then_exactly_the_stored_events(tenant, model):
-    sent = streamed(
-        tenant.post_run(tenant.agent(), model.script(look(), answer("Two words.", delay=0.3)), stream=True).text
-    )
-    record = tenant.api.get(f"{tenant.path}/runs/{sent[0]['run_id']}").json()
-    stored = tenant.api.get(f"{tenant.path}/sessions/{record['session_id']}/events").json()["events"]
-    assert [event for event in sent if "seq" in event] == stored
-    assert "".join(event["payload"]["text"] for event in sent if "seq" not in event) in ("Two words.", "")
+    run = tenant.start(tenant.agent(), model.script(answer()))
+    run.ended()
+    sent = []
+    with tenant.api.stream("GET", f"{run.session}/stream") as stream:  # Open before the run that it is to hear.
+        second = run.then(model.script(look(), answer("Three more words.", delay=0.3)))
+        for line in stream.iter_lines():
+            sent += streamed(line)
+            if sent and (sent[-1]["kind"], sent[-1]["run_id"]) == ("run_stopped", second.id):
+                break
+    assert [event for event in sent if "seq" in event] == run.events()
+    assert "".join(event["payload"]["text"] for event in sent if "seq" not in event) == "Three more words."
+    kinds = [event["kind"] for event in sent]
+    assert "model_result" in kinds[kinds.index("text_delta") :]
 
 
 def test_a_streamed_run_can_be_killed_by_the_session_in_its_header(tenant, model):

@@ -7,6 +7,7 @@ import pytest
 from tests.support.model_server import answer, call, look
 from tests.support.pages import Person
 from tests.support.rig import PRICED
+from tests.support.sockets import FORBIDDEN, page_socket, read_to_the_end
 from tests.support.waiting import wait_for
 
 
@@ -93,4 +94,28 @@ def test_the_day_s_share_holds_for_all_visitors_together(start_planter, model, q
 def test_the_playground_can_be_closed(start_planter):
     planter = start_planter()
     set_controls(planter, playground_open=False)
-    assert "closed to visitors" in Person(planter).submit("/playground/", drill="behave").text
+    assert "closed to visitors" in Person(planter, "/sign-in/").submit("/playground/", drill="behave").text
+
+
+async def test_on_a_public_address_the_playground_and_its_repl_are_closed_until_opened(start_planter):
+    planter = start_planter(PLNT_ALLOWED_HOSTS="planter.example.com")
+    visitor = Person(planter, "/sign-in/")
+    for path in "/playground/", "/playground/setup/", "/playground/files/", "/playground/repl/":
+        assert visitor.get(path).status_code == 403
+    assert visitor.submit("/playground/", drill="behave").status_code == 403
+    assert Person(planter, planter.sign_in_link()).get("/playground/repl/").status_code == 200
+
+    set_controls(planter, playground_open=True)
+    visitor.play(drill="behave")
+    assert "REPL" not in visitor.get("/playground/").text
+    async with page_socket(visitor, "/playground/repl/socket/") as repl:
+        await repl.send_json({"source": "6 * 7"})
+        assert "closed to visitors" in await repl.receive_str()
+
+    set_controls(planter, playground_open=True, playground_repl=True)
+    async with page_socket(visitor, "/playground/repl/socket/") as repl:
+        await repl.send_json({"source": "6 * 7"})
+        assert "<pre>42</pre>" in await repl.receive_str()
+        set_controls(planter, playground_open=True)
+        await read_to_the_end(repl)
+        assert repl.close_code == FORBIDDEN

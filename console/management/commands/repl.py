@@ -6,6 +6,7 @@ from collections.abc import Coroutine
 from dataclasses import replace
 from typing import Any, TypeVar
 
+import uvloop
 from django.core.management.base import CommandParser
 
 from console.management import base
@@ -32,7 +33,7 @@ class Command(base.Command):
         new = NewRun(OPERATOR, replace(local_choice(bundle, workspace), repl=True), MESSAGE)
         tune_process()
         # The terminal keeps the main thread, where Ctrl-C and line editing work.
-        self._loop = asyncio.new_event_loop()
+        self._loop = uvloop.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
         self._wait_for(start_runner())

@@ -3,15 +3,19 @@ import socket
 import sys
 from typing import Any
 
+import uvloop
 from django.conf import settings
 from django.core.management.base import CommandParser
 from django.db import connection
+from twisted.internet import asyncioreactor
 
+from console.environment import is_loopback
 from console.management import base
 from console.operations.migrate import prepare_database
 from console.server.process import exit_within, tune_process
 from console.views import sign_in_links
 from runs.kernel.errors import Refusal
+from runs.models import Controls
 
 EVERY_ADDRESS = ("0.0.0.0", "::")
 
@@ -28,12 +32,16 @@ class Command(base.Command):
         shown = "127.0.0.1" if host in EVERY_ADDRESS else f"[{host}]" if ":" in host else host
         settings.ALLOWED_HOSTS += [shown, *([socket.gethostname()] if host in EVERY_ADDRESS else [])]
         address = settings.PLNT.url or f"http://{shown}:{listener.getsockname()[1]}"
+        settings.ON_PUBLIC_ADDRESS |= not is_loopback(listener.getsockname()[0])
         prepare_database()
+        if settings.ON_PUBLIC_ADDRESS:  # Unless an administrator has decided already.
+            Controls.objects.get_or_create(pk=1, defaults={"playground_open": False})
         sign_in_links.remember_address(address)
         greeting = self._greeting(address)
         connection.close()
         tune_process()
-        # Importing Daphne makes its event loop, so it comes after the loop's policy is set.
+        asyncioreactor.install(uvloop.new_event_loop())  # type: ignore[no-untyped-call]
+        # Imported only now, or Daphne would install a reactor on asyncio's slower loop.
         from console.asgi import application
         from console.server.daphne import PlanterServer
 
@@ -41,7 +49,8 @@ class Command(base.Command):
         exit_within(2)
 
     def _greeting(self, address: str) -> str:
-        lines = [f"Planter is at  {address}/", f"Playground     {address}/playground/"]
+        closed = "" if Controls.current().playground_open else "  (closed to visitors)"
+        lines = [f"Planter is at  {address}/", f"Playground     {address}/playground/{closed}"]
         if newcomer := sign_in_links.administrator_without_password():
             lines.append(f"Sign in once   {address}{sign_in_links.sign_in_path(newcomer)}")
         return "\n".join([*lines, *(["Press Ctrl-C to stop."] if sys.stdout.isatty() else [])])

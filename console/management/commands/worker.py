@@ -3,6 +3,7 @@ import os
 import signal
 from typing import Any
 
+import uvloop
 from django.conf import settings
 from django.utils.module_loading import import_string
 
@@ -22,7 +23,7 @@ class Command(base.Command):
             raise Refusal("host/no_cluster", message)
         prepare_database()
         tune_process()
-        asyncio.run(self._work())
+        uvloop.run(self._work())
 
     async def _work(self) -> None:
         take_runs = import_string("runs.runner.queue.take_runs")  # Procrastinate is loaded only in a cluster.

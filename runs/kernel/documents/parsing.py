@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError, 
 from pydantic_core import ErrorDetails
 
 from runs.kernel.errors import Refusal
-from runs.kernel.text import Json, suggestion
+from runs.kernel.text import Json, clean, suggestion
 
 MAX_FILE_BYTES = 8_000_000
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
@@ -37,8 +37,10 @@ class Fault(ValueError):
     """What is wrong with a document, and where."""
 
     def __init__(self, path: Iterable[object], problem: str) -> None:
-        self.path, self.problem = tuple(map(str, path)), problem
-        super().__init__(f"{'.'.join(self.path)}: {problem}" if self.path else problem)
+        # Both may quote the document, and must be fit to store and send whatever it holds.
+        self.path = tuple(clean(str(part)) for part in path)
+        self.problem = clean(problem)
+        super().__init__(f"{'.'.join(self.path)}: {self.problem}" if self.path else self.problem)
 
 
 class Section(BaseModel):
