@@ -1,6 +1,5 @@
 """Routes that start, follow and stop runs."""
 
-import asyncio
 from typing import Any, Self
 
 from django.conf import settings
@@ -20,7 +19,7 @@ from runs.journal.admission import NewRun
 from runs.kernel.documents.bundle import PARENT
 from runs.kernel.errors import Refusal
 from runs.kernel.text import digest
-from runs.kernel.workspace import session_patch
+from runs.kernel.workspace import download_patch
 from runs.models import Event, Run, Session
 from runs.models.run import RunQuerySet
 from runs.runner.consumer import runner
@@ -147,10 +146,10 @@ def _live_run(caller: Caller, tenant: str, session_id: str) -> Run | None:
 
 
 @router.get(f"{SESSION}/patch", openapi_extra={"responses": {200: _PATCH}})
-async def download_patch(request: ApiRequest, tenant: str, session_id: str) -> HttpResponse:
+async def get_patch(request: ApiRequest, tenant: str, session_id: str) -> HttpResponse:
     """The session's changes to its private copy, for `git apply`."""
     await db.call(_session, request.auth, tenant, session_id)
-    return HttpResponse(await asyncio.to_thread(session_patch, settings.PLNT.home, session_id), "text/x-diff")
+    return HttpResponse(await download_patch(settings.PLNT.home, session_id, tenant), "text/x-diff")
 
 
 @router.get("/tenants/{tenant}/runs", response=schemas.RunList)

@@ -20,7 +20,9 @@ _COMPONENT = "#/components/schemas/{model}"
 
 
 class Api(NinjaAPI):
-    def validation_error_from_error_contexts(self, error_contexts: list[ValidationErrorContext]) -> ValidationError:
+    def validation_error_from_error_contexts(
+        self, error_contexts: list[ValidationErrorContext[Any]]
+    ) -> ValidationError:
         """Only the first fault, in the words that the documents use."""
         error = error_contexts[0].pydantic_validation_error.errors()[0]
         if error["loc"][:1] == ("body",):  # The name of a route's parameter, which the client never sees.

@@ -71,7 +71,7 @@ def _changed(**_: object) -> None:
 
 
 def _user_saved(*, created: bool, update_fields: frozenset[str] | None, **_: object) -> None:
-    if not created and update_fields != {"last_login"}:
+    if not created and update_fields != frozenset(["last_login"]):
         _changed()
 
 

@@ -1,7 +1,9 @@
+from typing import Any
+
 from django.db import migrations, models
 
 
-def keep_the_playground_as_it_was(apps, schema_editor):
+def keep_the_playground_as_it_was(apps: Any, schema_editor: object) -> None:
     """With no row of controls, an installation counts as new, and closes its playground on a public address."""
     if apps.get_model("auth", "User").objects.exists():
         apps.get_model("runs", "Controls").objects.get_or_create(pk=1)

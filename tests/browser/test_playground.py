@@ -92,7 +92,7 @@ def test_a_draft_is_marked_and_taken_back_on_a_kill(planter, model, open_page):
 def test_the_set_up_shows_files_tools_and_caps_for_what_is_picked(planter, open_page):
     page = open_page(f"{planter.url}/playground/")
     page.get_by_label("Agent").select_option("test-writer")
-    expect(page.locator("#setup s.tag")).to_have_text(["write_file", "execute"])
+    expect(page.locator("#setup s.tag")).to_have_text(["write_file", "edit_file", "execute"])
     page.get_by_label("Workspace").select_option("demo:notes-api")
     page.locator(".files summary", has_text="src").click()
     page.get_by_role("button", name="auth.py").click()
