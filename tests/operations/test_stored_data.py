@@ -91,3 +91,12 @@ def test_the_first_release_left_a_folder():
 def test_every_change_to_a_model_has_its_migration(installation):
     done = installation.command("makemigrations", "--check", "--dry-run")
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_tenant_keeps_its_installs_and_a_new_tenant_does_not_see_them(upgraded, facts):
+    def own_bundles(api):
+        return {bundle["name"] for bundle in api.get("/bundles").json()["bundles"] if not bundle["shipped"]}
+
+    installs = facts["replies"][f"/tenants/{facts['tenant']}/installs"]["installs"]
+    assert own_bundles(upgraded.client(facts["api_key"])) == {install["bundle"] for install in installs}
+    assert own_bundles(upgraded.tenant().api) == set()

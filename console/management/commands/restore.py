@@ -20,5 +20,9 @@ class Command(base.Command):
         self.stdout.write(f"Restored the backup of {restored.manifest.made_at:%Y-%m-%d %H:%M} UTC.")
         if restored.lost:
             self.stdout.write(f"Closed as lost: {plural(restored.lost, 'run')} that had not ended by then.")
+        if restored.kept_withdrawals:
+            self.stdout.write("Keys, memberships and users that were withdrawn since then stay withdrawn.")
+        else:
+            self.stdout.write("No later data is here, so any keys and users withdrawn since then work again.")
         if restored.aside:
             self.stdout.write(f"The data that was here is in {restored.aside}. Delete it when you are sure.")

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from console.operations.backup import archive
 from console.operations.backup.databases import Postgres, Sqlite, configured_database
+from console.operations.backup.rights import narrow_to, present_rights
 from console.operations.backup.save import Manifest
 from console.operations.migrate import prepare_database
 from runs.access import OPERATOR
@@ -27,6 +28,7 @@ class Restored(NamedTuple):
     manifest: Manifest
     aside: Path | None  # Where the data that was replaced is now.
     lost: int
+    kept_withdrawals: bool  # Whether rights that were withdrawn since the backup could be found, and still are.
 
 
 def restore_backup(file: Path, *, replace: bool) -> Restored:
@@ -35,6 +37,7 @@ def restore_backup(file: Path, *, replace: bool) -> Restored:
         parts = Path(scratch)
         archive.unpack(file, parts)
         manifest = _checked(parts, database)
+        rights = present_rights()
         with database.alone():
             has_data = database.has_data() or any(home.glob(f"{archive.COPIES}/*"))
             if has_data and not replace:
@@ -45,9 +48,10 @@ def restore_backup(file: Path, *, replace: bool) -> Restored:
             os.sync()  # The new files must be on disk before they take the old ones' names.
             _swap(parts, aside, database)
     prepare_database()
+    kept_withdrawals = narrow_to(rights)
     lost = _end_live_runs()
     AuditEntry.note(OPERATOR.name, "data.restore", f"the backup of {manifest.made_at:%Y-%m-%d %H:%M} UTC")
-    return Restored(manifest, aside if has_data else None, lost)
+    return Restored(manifest, aside if has_data else None, lost, kept_withdrawals)
 
 
 def _checked(parts: Path, database: Sqlite | Postgres) -> Manifest:
