@@ -14,7 +14,7 @@ from django.views.decorators.http import require_POST, require_safe
 from runs import db, service
 from runs.access import Caller, caller_of
 from runs.kernel.text import Json
-from runs.kernel.workspace import session_patch
+from runs.kernel.workspace import download_patch
 from runs.models import Event, Run
 from runs.timeline import spending as money
 from runs.timeline import steps
@@ -106,9 +106,8 @@ def export(request: HttpRequest, run_id: str) -> StreamingHttpResponse:
 def patch(request: HttpRequest, run_id: str) -> HttpResponse:
     caller = caller_of(request)
     session = caller.session(caller.run(run_id).session_id)
-    return HttpResponse(
-        session_patch(settings.PLNT.home, session.id), "text/x-diff", headers=_download(f"session-{session.id}.patch")
-    )
+    changes = async_to_sync(download_patch)(settings.PLNT.home, session.id, session.tenant_id)
+    return HttpResponse(changes, "text/x-diff", headers=_download(f"session-{session.id}.patch"))
 
 
 def _download(name: str) -> dict[str, str]:

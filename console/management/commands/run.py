@@ -4,6 +4,7 @@ import signal
 import sys
 from typing import Any
 
+import uvloop
 from django.core.management.base import CommandParser
 
 from console.api.schemas import run_json
@@ -37,7 +38,7 @@ class Command(base.Command):
     ) -> None:
         new = NewRun(OPERATOR, local_choice(bundle, workspace, model), text)
         tune_process()
-        asyncio.run(self._see_through(new, Progress(quiet=as_json)))
+        uvloop.run(self._see_through(new, Progress(quiet=as_json)))
         run = Run.objects.get(id=new.id)
         if as_json:
             self.stdout.write(json.dumps(run_json(run), indent=2, default=str))

@@ -11,6 +11,7 @@ from runs.kernel.gate.gate import Gate
 from runs.kernel.gate.prompt_bound import PromptBound
 from runs.kernel.gate.reservation import reserve, settle
 from runs.kernel.gate.retries import Retries
+from runs.kernel.gate.visitors import kept_from_visitors
 from runs.kernel.limits.meters import Meters
 from runs.kernel.messages import Message, Reply, Request, ToolCall, ToolSchema
 from runs.kernel.providers import connect
@@ -18,7 +19,7 @@ from runs.kernel.providers.base import ModelError, Provider
 from runs.kernel.providers.pools import current_pool
 from runs.kernel.record import ledger
 from runs.kernel.record.events import Draft
-from runs.kernel.record.prices import prices_of
+from runs.kernel.record.prices import prices_for
 from runs.kernel.text import Json
 
 _TIMEOUT = "llm_request_timeout_ms"
@@ -33,7 +34,8 @@ async def open_model(gate: Gate, alias: str | None) -> tuple[str, Model, Provide
         raise Stop("error", refusal.code, refusal.message) from None
     if alias not in run.providers:
         async with gate.clock("local_preflight_timeout_ms"):
-            key = await run.terms.keyring.secret(model.credential) if model.credential else None
+            with kept_from_visitors(run):
+                key = await run.terms.keyring.secret(model.credential) if model.credential else None
         if model.provider != DRILL:
             await current_pool()  # The first one loads libraries: not a wait for a call's deadline or reservation.
         run.providers[alias] = connect(model, key, run.terms.host.credentials.get(model.credential or ""))
@@ -63,8 +65,7 @@ class ModelCall:
         self.gate.admit("workflow", "llm_request")
         self.alias, self._model, self._provider = await open_model(self.gate, self.alias)
         self._request = Request(self.messages, output_cap(self.gate, self._model), self.tools, self.force)
-        tariff = self._model.reservation_tariff
-        self._prices = prices_of(tariff) if tariff else None
+        self._prices = prices_for(self._model)
         async with self.gate.slot(), self._clock_owner().clock(_TIMEOUT) as deadline:
             return await self._with_retries(deadline)
 
@@ -95,7 +96,8 @@ class ModelCall:
         try:
             await self._commit(held)
             settled, self._sent_at = ledger.unmeasured(held), time.monotonic()
-            reply = await self._provider.send(body, self)
+            with kept_from_visitors(self.gate.run):
+                reply = await self._provider.send(body, self)
             settled = self._price(held, reply, len(body))
         except ModelError as error:
             if error.overran:
