@@ -1,22 +1,30 @@
-"""Budgets and quotas that many runs share. Each is one counter per period, taken by a conditional update."""
+"""Budgets that many runs share: a tenant's, and that of all the playground's visitors.
 
-from collections.abc import Callable, Iterable
+A budget has no counter of its own. Its limit is read from the configuration in force and its use from `Spend`, so
+setting or changing one alters nothing but the limit.
+"""
+
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Literal
+from types import SimpleNamespace
+from typing import Any, Literal
 
-from django.db import transaction
-from django.db.models import F, Sum
+from django.db import connection
 from django.utils import timezone
 
 from runs.access import VISITOR_PREFIX
-from runs.kernel.documents.host import DRILL_PREFIX
 from runs.kernel.errors import Stop
-from runs.kernel.record import ledger
-from runs.models import Allowance, Controls, Receipt, Tenant
-from runs.models.fields import id_floor
+from runs.kernel.record.ledger import Receipt, Shortage, Unit
+from runs.models import Controls, SignInTries, Spend, Tenant
 
+VISITORS, OPERATOR = VISITOR_PREFIX, ""  # Payers that no tenant can be called.
 Period = Literal["hour", "day", "month"]
+_TENANTS = Tenant._meta.db_table
+_SUMS = {
+    "microusd": "SUM(measured_microusd + upper_bound_microusd), SUM(held_microusd)",
+    "tokens": "SUM(settled_tokens), SUM(held_tokens)",
+}
 
 
 def span(period: Period) -> tuple[datetime, datetime]:
@@ -30,97 +38,119 @@ def span(period: Period) -> tuple[datetime, datetime]:
     return start.replace(day=1), (start.replace(day=1) + timedelta(days=32)).replace(day=1)
 
 
-def counter(name: str, period: Period, used_so_far: Callable[[], int] = int) -> Allowance:
-    start, end = span(period)
-    new = {"used": used_so_far, "expires_at": end}
-    return Allowance.objects.get_or_create(key=f"{name}@{start:%Y-%m-%dT%H}", defaults=new)[0]
+def payer_of(tenant: str | None, owner: str) -> str:
+    """Whose budgets a run counts toward, and whose turn it takes in the queue."""
+    return tenant or (VISITORS if owner.startswith(VISITOR_PREFIX) else OPERATOR)
 
 
-def take(allowance: Allowance, amount: int, limit: int) -> bool:
-    return bool(Allowance.objects.filter(key=allowance.key, used__lte=limit - amount).update(used=F("used") + amount))
-
-
-def give_back(key: str, amount: int) -> None:
-    Allowance.objects.filter(key=key).update(used=F("used") - amount)
-
-
-@dataclass(frozen=True)
-class SharedBudget:
-    """A tenant's, or with no tenant that of all the playground's visitors."""
-
-    tenant: str | None
+@dataclass(slots=True)
+class Budget:
+    payer: str
     period: Period
-    unit: Literal["microusd", "tokens"]
+    unit: Unit
     limit: int
+    settled: int = 0
+    held: int = 0
 
     @property
     def name(self) -> str:
-        return (
-            f"{'tenant' if self.tenant else 'playground'}_{'daily' if self.period == 'day' else 'monthly'}_{self.unit}"
+        whose = "playground" if self.payer == VISITORS else "tenant"
+        return f"{whose}_{'daily' if self.period == 'day' else 'monthly'}_{self.unit}"
+
+    @property
+    def left(self) -> int:
+        """Not counting calls in flight."""
+        return max(0, self.limit - self.settled)
+
+    def read_use(self) -> None:
+        self.settled, self.held = _use(self.payer, self.period, self.unit)
+
+    def need_of(self, asked: Receipt) -> Shortage:
+        return Shortage(self.name, asked.reserved(self.unit), self.unit)
+
+    def refusal(self, asked: Receipt) -> Stop | None:
+        """If the call would not fit even with no other in flight."""
+        if asked.reserved_microusd is None and self.payer != VISITORS:
+            message = f"The tenant {self.payer} has a budget, but the model {asked.model} has no price to count."
+            return Stop("error", "host/model_unpriced", message, "Give the model a reservation_tariff; it may be zero.")
+        needed = asked.reserved(self.unit)
+        if needed <= self.left:
+            return None
+        whose = "the playground's quota" if self.payer == VISITORS else f"the budget of the tenant {self.payer}"
+        return Stop(
+            "limit",
+            "run/limit_exceeded",
+            f"{self.need_of(asked).words(self.limit, self.left)}; raise {whose}",
+            f"It starts afresh on {span(self.period)[1]:%Y-%m-%d} at 00:00 UTC.",
+            limit=self.name,
+            value=self.limit,
+            needed=needed,
+            remaining=self.left,
+            unit=self.unit,
         )
 
-    def counter(self) -> Allowance:
-        return counter(f"{self.name}:{self.tenant or ''}", self.period, self.charged)
 
-    def charged(self) -> int:
-        """By the receipts of this period's runs. A budget that is set late starts from here."""
-        whose = (
-            {"run__tenant": self.tenant}
-            if self.tenant
-            else {"run__tenant": None, "run__owner__startswith": VISITOR_PREFIX}
+def in_force(payers: Collection[str]) -> dict[str, list[Budget]]:
+    """By payer, with their use not yet read. Nearly every commit asks, so this skips the ORM."""
+    found: dict[str, list[Budget]] = {payer: [] for payer in payers}
+    if VISITORS in found:
+        controls = Controls.current()
+        found[VISITORS].append(Budget(VISITORS, "day", "tokens", controls.playground_daily_tokens))
+        found[VISITORS].append(Budget(VISITORS, "day", "microusd", controls.playground_daily_microusd))
+    if tenants := [payer for payer in found if payer not in (VISITORS, OPERATOR)]:
+        marks = ",".join("%s" for _ in tenants)
+        with connection.cursor() as cursor:
+            cursor.execute(
+                f"SELECT id, daily_microusd, monthly_microusd FROM {_TENANTS} WHERE id IN ({marks})", tenants
+            )
+            for tenant, daily, monthly in cursor.fetchall():
+                if daily is not None:
+                    found[tenant].append(Budget(tenant, "day", "microusd", daily))
+                if monthly is not None:
+                    found[tenant].append(Budget(tenant, "month", "microusd", monthly))
+    return found
+
+
+def charged(payer: str, period: Period, unit: Unit = "microusd") -> int:
+    """So far in this period, with the reservations of calls in flight. A tenant's id is its name as a payer."""
+    return sum(_use(payer, period, unit))
+
+
+def _use(payer: str, period: Period, unit: Unit) -> tuple[int, int]:
+    """What is settled, and what is held."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"SELECT {_SUMS[unit]} FROM {Spend._meta.db_table} WHERE payer = %s AND day >= %s",
+            [payer, span(period)[0].date().isoformat()],
         )
-        receipts = Receipt.objects.filter(run_id__gte=id_floor(span(self.period)[0]), **whose)
-        total = receipts.exclude(model__startswith=DRILL_PREFIX).aggregate(total=Sum(f"charged_{self.unit}"))["total"]
-        return int(total or 0)
-
-    def refusal(self, needed: int, used: int) -> Stop:
-        unit = "microUSD" if self.unit == "microusd" else "tokens"
-        words = ledger.shortfall(self.name, self.limit, unit, needed, self.limit - used)
-        cure = f"raise the budget of the tenant {self.tenant}" if self.tenant else "raise the playground's quota"
-        hint = f"It starts afresh on {span(self.period)[1]:%Y-%m-%d} at 00:00 UTC."
-        return Stop("limit", "run/limit_exceeded", f"{words}; {cure}", hint, limit=self.name, value=self.limit)
+        settled, held = cursor.fetchone()
+    return int(settled or 0), int(held or 0)
 
 
-def playground_budgets(controls: Controls) -> tuple[SharedBudget, ...]:
-    return (
-        SharedBudget(None, "day", "tokens", controls.playground_daily_tokens),
-        SharedBudget(None, "day", "microusd", controls.playground_daily_microusd),
-    )
-
-
-def tenant_budgets(tenant: Tenant) -> tuple[SharedBudget, ...]:
-    limits: dict[Period, int | None] = {"day": tenant.daily_microusd, "month": tenant.monthly_microusd}
-    return tuple(
-        SharedBudget(tenant.id, period, "microusd", limit) for period, limit in limits.items() if limit is not None
-    )
-
-
-@transaction.atomic
-def draw(budgets: Iterable[SharedBudget], held: ledger.Receipt) -> dict[str, str]:
-    """Take a reservation from every budget, or from none. Returns each counter's key, with its unit."""
-    drawn: dict[str, str] = {}
-    for budget in budgets:
-        needed = getattr(held, f"reserved_{budget.unit}")
-        if needed is None and budget.tenant:
-            message = f"The tenant {budget.tenant} has a budget, but the model {held.model} has no price to count."
-            raise Stop("error", "host/model_unpriced", message, "Give the model a reservation_tariff; it may be zero.")
-        allowance = budget.counter()
-        if not take(allowance, needed or 0, budget.limit):
-            raise budget.refusal(needed or 0, allowance.used)
-        drawn[allowance.key] = budget.unit
-    return drawn
-
-
-def settle(drawn: dict[str, str], settled: ledger.Receipt) -> None:
-    for key, unit in drawn.items():
-        give_back(key, (getattr(settled, f"reserved_{unit}") or 0) - (getattr(settled, f"charged_{unit}") or 0))
+# Names that the console still imports. They go once it has moved to `charged` and `SignInTries`.
 
 
 def recount(tenant: str) -> None:
-    """Drop a tenant's counters, which miss what was spent while a budget was off. They restart from the receipts."""
-    Allowance.objects.filter(key__startswith="tenant_", key__contains=f":{tenant}@").delete()
+    """There is nothing to recount."""
 
 
-def charged(tenant: str, period: Period) -> int:
-    """In microUSD, so far in this period, calls in flight included."""
-    return SharedBudget(tenant, period, "microusd", 0).charged()
+def counter(name: str, period: Period) -> Any:
+    return SimpleNamespace(name=name.removeprefix("sign-in:"), expires_at=span(period)[1])
+
+
+def take(tries: Any, amount: int, most: int) -> bool:
+    tries.key = SignInTries.take(tries.name, most)
+    return bool(tries.key)
+
+
+give_back: Any = lambda key, amount: SignInTries.give_back(key)  # noqa: E731
+
+
+def SharedBudget(payer: str, period: Period, unit: Unit, limit: int) -> Any:
+    used = charged(payer, period, unit)
+    use = SimpleNamespace(used=used)
+    return SimpleNamespace(period=period, limit=limit, charged=lambda: used, counter=lambda: use)
+
+
+def tenant_budgets(tenant: Tenant) -> list[Any]:
+    return [SharedBudget(b.payer, b.period, b.unit, b.limit) for b in in_force([tenant.id])[tenant.id]]

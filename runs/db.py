@@ -54,15 +54,19 @@ def _was_hung_up_on() -> bool:
 
 call = Threads("db", threads=4)
 # For what never writes. Writers that wait for a lock can hold every thread of `call`, and a kill must not wait too.
-read = Threads("db-read", threads=2)
+read = Threads("db-read", threads=4)
 
 
-async def read_patiently(function: Callable[..., T], *args: Any) -> T:
+async def patiently(function: Callable[..., T], *args: Any, threads: Threads = call) -> T:
     """Wait out a database that is away."""
     while True:
         with contextlib.suppress(*UNAVAILABLE):
-            return await call(function, *args)
+            return await threads(function, *args)
         await asyncio.sleep(RETRY_SECONDS)
+
+
+async def read_patiently(function: Callable[..., T], *args: Any) -> T:
+    return await patiently(function, *args, threads=read)
 
 
 def lock_shared_counts() -> None:

@@ -15,14 +15,17 @@ from runs.config.prepare import Prepared, SessionOptions, prepare, recipe_for
 from runs.journal.admission import NewRun, Repeated, insert_session
 from runs.journal.recovery import close_unattended
 from runs.kernel.errors import Refusal, Stop
+from runs.kernel.limits.catalog import CATALOG, WORD_BYTES
 from runs.kernel.missions.repl import Repl
 from runs.kernel.run import Program
-from runs.kernel.text import Json, clean, encode
+from runs.kernel.terms.terms import Terms
+from runs.kernel.text import Json, byte_size, clean, encode
 from runs.models import AuditEntry, Controls, Run, Tenant
 from runs.models.fields import new_id
 from runs.runner.consumer import runner
 
 KILL_PATIENCE_SECONDS = 2
+LABEL_CHARACTERS = 20_000
 
 
 class Started(NamedTuple):
@@ -42,7 +45,7 @@ async def start_run(
     new: NewRun, snapshot: ConfigCache | None = None, *, program: Program | None = None, here: bool = False
 ) -> Started:
     """Raises `Refusal`, and then no run exists. With `here` or a `program`, this process hosts it even in a cluster."""
-    snapshot = snapshot or await db.call(ConfigCache.current)
+    snapshot = snapshot or await db.read(ConfigCache.current)
     try:
         prepared = await _prepare(new, snapshot)
         # In a task of its own: once the run is stored it must be hosted, even if this caller has gone.
@@ -62,14 +65,39 @@ async def _prepare(new: NewRun, snapshot: ConfigCache) -> Prepared:
     if pause := await snapshot.aget(_pause_for, new.choice.tenant):
         raise Refusal("host/paused", pause, 503)
     prepared = await snapshot.aget(prepare, new.choice)
+    new.text = clean(new.text)
+    _refuse_the_unsendable(new, prepared.terms)
     scrub = prepared.terms.keyring.scrub
     if new.input is not None:
         new.input = _scrubbed(new.input, prepared)
         new.text = new.text or _text_of(new.input)
+        if prepared.terms.agent.manifest.workflow:  # It is given the input, so its text is only a label.
+            new.text = new.text[:LABEL_CHARACTERS]
     new.text = scrub(clean(new.text))
     if not new.text.strip():
         raise Refusal("request/invalid", "text: the message is empty")
     return prepared
+
+
+def _refuse_the_unsendable(new: NewRun, terms: Terms) -> None:
+    """An agent's message goes to a model whole. A workflow may send its input in parts, but must hold it."""
+    size = byte_size(new.text)
+    if new.input is not None:
+        size = max(size, len(_encoded(new.input)))
+    name, bytes_each = "capability_argument_bytes", 1
+    if terms.agent.manifest.workflow:
+        name, bytes_each = "workflow_heap_words", WORD_BYTES
+    limit = terms.limits[name] or 0
+    if size > limit * bytes_each:
+        cause = f"The message has {size} bytes, so it can never be sent: {name} limit {limit} would be exceeded"
+        raise Refusal("request/message_too_large", f"{cause}; shorten it, or {CATALOG[name].cure}")
+
+
+def _encoded(input: Json) -> bytes:
+    try:
+        return encode(input)
+    except (ValueError, RecursionError) as error:
+        raise Refusal("request/invalid", f"input: {error}") from None
 
 
 def _scrubbed(input: Json, prepared: Prepared) -> Json:
@@ -97,37 +125,46 @@ async def _hand_over(new: NewRun, prepared: Prepared, program: Program | None, h
         await runner().accept(new, prepared, program)
     else:
         enqueue = import_string("runs.runner.queue.enqueue")  # Procrastinate is loaded only in a cluster.
-        await runner().journal.call(new.store, prepared, None, "queued", lambda: enqueue(new.id))
+        await runner().journal.call(new.store, prepared, None, "queued", lambda: enqueue(new.id, new.payer))
 
 
 async def kill_run(caller: Caller, run: Run) -> bool:
-    """False if it had ended. `run` came from `caller.runs()`: whoever may see a run may kill it."""
-    local = runner()
-    if hosted := local.hosted.get(run.id):
-        killed = await local.run_kill({"run_id": run.id, "by": caller.name})
-        with contextlib.suppress(TimeoutError):  # So that the session is free when this returns.
-            async with asyncio.timeout(KILL_PATIENCE_SECONDS):
-                await hosted.ended.wait()
+    """False if it had ended. `run` came from `caller.runs()`: whoever may see a run may kill it.
+
+    The kill comes before any write. The answer waits a little for the ending to be stored, so that the session is
+    free by then, but not for a database that is locked.
+    """
+    killing = runner().spawn(_kill(run, caller.name))
+    await asyncio.wait([killing], timeout=KILL_PATIENCE_SECONDS)
+    return killing.result() if killing.done() else True
+
+
+async def _kill(run: Run, by: str) -> bool:
+    local, hosted = runner(), runner().hosted.get(run.id)
+    if hosted:
+        killed = await local.run_kill({"run_id": run.id, "by": by})
     else:
-        killed = run.is_live and await _kill_elsewhere(run, caller.name)
+        killed = run.is_live and await _kill_elsewhere(run, by)
     if killed:
         with contextlib.suppress(Stop):  # The kill stands even if the disk is full.
-            await local.journal.call(AuditEntry.note, caller.name, "run.kill", run.id, run.tenant_id)
+            await local.journal.call(AuditEntry.note, by, "run.kill", run.id, run.tenant_id, keep=True)
+    if killed and hosted:
+        await hosted.ended.wait()
     return killed
 
 
 async def _kill_elsewhere(run: Run, by: str) -> bool:
     local, this = runner(), Run.objects.filter(id=run.id)
     stop = Stop.requested(by)
-    if run.runner is None and await db.call(close_unattended, this.filter(runner=None), stop) is not None:
-        local.announce([run.session_id])
-        return True
     if local.broadcast:
         local.broadcast.kill(run.id, by)
-    await db.call(lambda: this.live().update(kill_by=by))
+    if run.runner is None and await db.patiently(close_unattended, this.filter(runner=None), stop) is not None:
+        local.announce([run.session_id])
+        return True
+    await db.patiently(lambda: this.live().update(kill_by=by))
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(KILL_PATIENCE_SECONDS):
-            while not (ended := await db.call(this.exclude(ended_at=None).values("cause").first)):
+            while not (ended := await db.read_patiently(this.exclude(ended_at=None).values("cause").first)):
                 await asyncio.sleep(0.025)
                 if local.broadcast:  # Again: its worker may have claimed it, but not yet begun it.
                     local.broadcast.kill(run.id, by)

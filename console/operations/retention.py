@@ -2,6 +2,7 @@
 
 A session and its runs go in one transaction, which looks again at whether they may. Their events and receipts, which
 nothing can then reach, follow in short transactions. Those that an interrupted prune leaves go with the next.
+What they were charged stays in `Spend`, so no budget changes.
 """
 
 import time
@@ -12,16 +13,13 @@ from typing import Any, TypeVar
 
 from django.conf import settings
 from django.contrib.sessions.models import Session as SignIn
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from console.operations import totals
-from runs import budgets
-from runs.access import VISITOR_PREFIX
-from runs.kernel.documents.host import DRILL_PREFIX
 from runs.kernel.workspace import has_copy, prune_clones, prune_copies
-from runs.models import Allowance, Event, Receipt, Run, Session, Setup, Workspace
+from runs.models import Event, Receipt, Run, Session, Setup, SignInTries, VisitorRuns, Workspace
 from runs.models.fields import id_floor
 
 T = TypeVar("T")
@@ -37,14 +35,17 @@ class Pruned:
     expired: int
     sessions: int = 0
     runs: int = 0
-    budgeted: int = 0  # Old sessions that stay for their receipts.
 
 
 def prune(days: int | None, *, force: bool = False, dry_run: bool = False) -> Pruned:
     home, now, live = settings.PLNT.home, timezone.now(), Run.objects.live()
     copy_age = timedelta(COPY_DAYS if days is None else days).total_seconds()
     copies, unfetched = prune_copies(home, copy_age, set(live.values_list("session", flat=True)), force, dry_run)
-    expired = SignIn.objects.filter(expire_date__lt=now), Allowance.objects.filter(expires_at__lt=now)
+    expired: list[QuerySet[Any]] = [
+        SignIn.objects.filter(expire_date__lt=now),
+        SignInTries.objects.filter(expires_at__lt=now),
+        VisitorRuns.objects.filter(expires_at__lt=now),
+    ]
     pruned = Pruned(
         copies,
         unfetched,
@@ -65,9 +66,7 @@ def _urls_in_use() -> list[str]:
 def _prune_sessions(cutoff: datetime, pruned: Pruned, dry_run: bool) -> None:
     floor, uncopied = id_floor(max(0, cutoff.timestamp())), set(pruned.copies)
     recent = Run.objects.filter(Q(ended_at=None) | Q(ended_at__gte=cutoff), session=OuterRef("pk"))
-    old = Session.objects.filter(~Exists(recent), id__lt=floor)
-    pruned.budgeted = old.filter(_counts_in_a_budget()).count()
-    removable = old.exclude(_counts_in_a_budget())
+    removable = Session.objects.filter(~Exists(recent), id__lt=floor)
     for batch in _batches(removable):
         # A copy that was spared keeps its session, through which its patch is downloaded.
         ids = [id for id in batch if id in uncopied or not has_copy(settings.PLNT.home, id)]
@@ -82,15 +81,6 @@ def _prune_sessions(cutoff: datetime, pruned: Pruned, dry_run: bool) -> None:
         _delete_gently(Event.objects.filter(sessionless, session_id__lt=floor), "session_id", "seq")
         runless = ~Exists(Run.objects.filter(id=OuterRef("run_id")))
         _delete_gently(Receipt.objects.filter(runless, run_id__lt=floor), "run_id", "attempt")
-
-
-def _counts_in_a_budget() -> Exists:
-    """What `SharedBudget.charged` may yet add up. A tenant that has no budget today may get one tomorrow."""
-    month, day = (id_floor(budgets.span(period)[0]) for period in ("month", "day"))
-    paid = Receipt.objects.filter(run=OuterRef("pk")).exclude(model__startswith=DRILL_PREFIX)
-    of_tenant = Q(Exists(paid.filter(charged_microusd__gt=0)), tenant__isnull=False, id__gte=month)
-    of_visitor = Q(Exists(paid), owner__startswith=VISITOR_PREFIX, id__gte=day)
-    return Exists(Run.objects.filter(of_tenant | of_visitor, session=OuterRef("pk")))
 
 
 @transaction.atomic
@@ -121,7 +111,11 @@ def _batches(sessions: QuerySet[Session]) -> Iterator[list[str]]:
 
 def _delete(rows: QuerySet[Any]) -> int:
     """One statement. `delete` would load each row, and take all of a session's events along at once."""
-    return rows._raw_delete(rows.db) or 0
+    meta = rows.model._meta
+    chosen, values = rows.order_by().values("pk").query.sql_with_params()
+    with connection.cursor() as cursor:
+        cursor.execute(f"DELETE FROM {meta.db_table} WHERE {meta.pk.column} IN ({chosen})", values)
+        return int(cursor.rowcount)
 
 
 def _in_turn(write: Callable[..., T], *args: Any) -> T:

@@ -2,26 +2,23 @@
 
 import time
 from collections import Counter
-from datetime import UTC, datetime
 
 from django.db.models import Count, F, Q, Sum
 
 from runs.kernel.documents.host import DRILL_PREFIX
-from runs.models import Allowance, Run
+from runs.models import PrunedTotal, Run
 from runs.models.fields import id_floor
 from runs.models.run import RunQuerySet
 
 Totals = Counter[str]  # By "outcome:NAME", "cause:NAME", "withheld", "tokens" and "microusd".
 SETTLING_SECONDS = 300  # A run's id is made a little before its row, and by another machine's clock.
-_CARRIED = "pruned:"  # Counters whose period never ends.
-_NEVER = datetime(9000, 1, 1, tzinfo=UTC)
 
 
 def carry_forward(runs: RunQuerySet) -> None:
     """In the transaction that deletes these runs."""
     for name, amount in sorted(_sum(runs).items()):
-        carried, _ = Allowance.objects.get_or_create(key=_CARRIED + name, defaults={"expires_at": _NEVER})
-        Allowance.objects.filter(key=carried.key).update(used=F("used") + amount)
+        PrunedTotal.objects.get_or_create(name=name)
+        PrunedTotal.objects.filter(name=name).update(amount=F("amount") + amount)
 
 
 class RunningTotals:
@@ -49,8 +46,7 @@ class RunningTotals:
 
 
 def _carried() -> Totals:
-    rows = Allowance.objects.filter(key__startswith=_CARRIED).values_list("key", "used")
-    return Totals({key.removeprefix(_CARRIED): used for key, used in rows})
+    return Totals(dict(PrunedTotal.objects.values_list("name", "amount")))
 
 
 def _sum(runs: RunQuerySet) -> Totals:

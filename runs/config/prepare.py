@@ -8,14 +8,13 @@ from django.conf import settings
 from django.db.models import Q
 from pydantic import TypeAdapter
 
-from runs.budgets import SharedBudget, playground_budgets, tenant_budgets
 from runs.config import policy
 from runs.kernel.documents.bundle import PARENT
 from runs.kernel.errors import Refusal
 from runs.kernel.terms.terms import Audience, Installed, ParentOptions, Terms
 from runs.kernel.text import Json, digest, suggestion
 from runs.kernel.workspace import WorkspaceSource
-from runs.models import Bundle, BundleVersion, Controls, Install, Setup, Tenant, Workspace
+from runs.models import Bundle, BundleVersion, Install, Setup, Workspace
 
 DEMO_PREFIX = "demo:"
 
@@ -43,9 +42,9 @@ class WorkspaceRef:
     git: bool = False
     mounts: tuple[str, ...] = ()
 
-    def source(self, session_id: str) -> WorkspaceSource:
+    def source(self, session_id: str, tenant: str = "") -> WorkspaceSource:
         home, max_bytes = settings.PLNT.home, settings.PLNT.workspace_max_bytes
-        return WorkspaceSource(self.location, home, session_id, self.git, self.mounts, max_bytes)
+        return WorkspaceSource(self.location, home, session_id, self.git, self.mounts, max_bytes, tenant)
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,6 @@ class PinnedConfig:
     read_only: bool
     place: WorkspaceRef | None
     parent: ParentOptions
-    budgets: tuple[SharedBudget, ...]
 
     def terms(self, *, needs_model: bool = True) -> Terms:
         host = policy.host_of(policy.revision(self.policy))
@@ -141,7 +139,6 @@ def recipe_for(choice: SessionOptions) -> PinnedConfig:
         read_only=choice.read_only or choice.visitor or settings.PLNT.read_only,
         place=place_of(choice),
         parent=ParentOptions(**settings.PLNT.parent),
-        budgets=budgets_of(choice),
     )
 
 
@@ -178,10 +175,3 @@ def place_of(choice: SessionOptions) -> WorkspaceRef | None:
         known = suggestion(choice.workspace, places) or f" (known: {', '.join(places)})"
         raise Refusal("workspace/unknown", f"No workspace is called {choice.workspace:.80}{known}.")
     return places[choice.workspace]
-
-
-def budgets_of(choice: SessionOptions) -> tuple[SharedBudget, ...]:
-    if choice.visitor:
-        return playground_budgets(Controls.current())
-    tenant = Tenant.objects.filter(id=choice.tenant).first()
-    return tenant_budgets(tenant) if tenant else ()

@@ -1,6 +1,7 @@
 """The rows that make a run exist. These functions run inside a commit of the journal."""
 
 import logging
+import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -8,29 +9,20 @@ from dataclasses import dataclass, field
 from django.conf import settings
 from django.db import connection, transaction
 
-from runs import db
+from runs import budgets, db
 from runs.access import Caller, not_found
 from runs.config.prepare import Prepared, SessionOptions, prepared_as
 from runs.journal import tables
 from runs.journal.recovery import close_unattended
 from runs.kernel.errors import Refusal, Stop
 from runs.kernel.messages import Message
-from runs.kernel.terms.terms import RunSpec
+from runs.kernel.terms.terms import RunSpec, Terms
 from runs.kernel.text import Json
 from runs.models import Run, Session
-from runs.models.fields import json_text, new_id
+from runs.models.fields import id_floor, json_text, new_id
 from runs.models.run import RunQuerySet
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Ticket:
-    """A run that is stored, and ready to be hosted."""
-
-    session_id: str
-    prepared: Prepared
-    spec: RunSpec
 
 
 class Repeated(Refusal):
@@ -50,23 +42,28 @@ class NewRun:
     session_id: str = field(default_factory=new_id)
     in_new_session: bool = True
     idempotency_key: str | None = None
-    quota: Callable[[], None] | None = None  # Taken in the same transaction. It raises `Refusal`.
+    quota: Callable[[Terms], None] | None = None  # Taken in the same transaction. It raises `Refusal`.
     id: str = field(default_factory=new_id)
 
-    def store(self, prepared: Prepared, runner: str | None, status: str, then: Callable[[], None] | None) -> Ticket:
+    @property
+    def payer(self) -> str:
+        return budgets.payer_of(self.choice.tenant, self.caller.id)
+
+    def store(self, prepared: Prepared, runner: str | None, status: str, then: Callable[[], None] | None) -> RunSpec:
         """Raises `Refusal` with nothing written."""
         if self.quota or runner is None:
             db.lock_shared_counts()
-        # In a cluster every run waits for a moment, so one always may.
-        if runner is None and _waiting().count() >= max(1, settings.PLNT.max_queued_runs):
+        if runner is None and _queue_is_full(self.payer):
             raise overloaded()
         # A savepoint only if something can refuse after the first row is in.
         with transaction.atomic() if self.quota or then or not self.in_new_session else nullcontext():
             self._insert_run(prepared, runner, status)
             session = self._open_session() if self.in_new_session else self._join_session()
-            for step in filter(None, (self.quota, then)):
-                step()
-        return _ticket(self.id, session, prepared, self.text, self.input)
+            if self.quota:
+                self.quota(prepared.terms)
+            if then:
+                then()
+        return _spec(self.id, session, prepared, self.text, self.input)
 
     def _open_session(self) -> Session:
         insert_session(self.session_id, self.caller, self.choice)
@@ -128,22 +125,22 @@ def insert_session(session_id: str, caller: Caller, choice: SessionOptions) -> N
         tables.insert(cursor, Session._meta.db_table, row, [list(row.values())])
 
 
-def claim(run_id: str, runner: str) -> Ticket | None:
-    """Win a queued run. Of all the workers that try, and a kill, exactly one does."""
+def claim(run_id: str, runner: str) -> tuple[RunSpec, str] | None:
+    """Win a queued run, and learn its payer. Of all the workers that try, and a kill, exactly one does."""
     unclaimed = _waiting().filter(id=run_id)
     # Waiting for a rival's lock could deadlock. If the rival fails, the run is offered again.
     locked = unclaimed.select_for_update(of=["self"], skip_locked=True)
     if (run := locked.select_related("session").first()) is None:
         return None
     try:
-        ticket = _ticket(run.id, run.session, prepared_as(run.setup_id), run.message, run.input)
+        spec = _spec(run.id, run.session, prepared_as(run.setup_id), run.message, run.input)
     except db.UNAVAILABLE:
         raise
     except Exception as error:
         close_unattended(unclaimed, _cannot_start(run_id, error))
         return None
     unclaimed.update(runner=runner, status="running")
-    return ticket
+    return spec, budgets.payer_of(run.tenant_id, run.owner)
 
 
 def _cannot_start(run_id: str, error: Exception) -> Stop:
@@ -159,15 +156,35 @@ def _waiting() -> RunQuerySet:
     return Run.objects.live().filter(runner=None)
 
 
+def _queue_is_full(payer: str) -> bool:
+    """Never for a payer with no live run. In a cluster every run waits for a moment, so one always may."""
+    if _waiting().count() < max(1, settings.PLNT.max_queued_runs):
+        return False
+    live = Run.objects.live().values_list("tenant", "owner").order_by().distinct()
+    return any(budgets.payer_of(*whose) == payer for whose in live)
+
+
+def first_of_each_unserved(older_than: float) -> list[str]:
+    """The oldest queued run of each payer that has none running, if it has waited for so many seconds."""
+    live = Run.objects.live().order_by("id").values_list("id", "tenant", "owner", "runner")
+    served, first = set(), {}
+    for run_id, tenant, owner, runner in live:
+        payer = budgets.payer_of(tenant, owner)
+        if runner:
+            served.add(payer)
+        elif payer not in first:
+            first[payer] = run_id
+    made_before = id_floor(time.time() - older_than)
+    return [run_id for payer, run_id in first.items() if payer not in served and run_id < made_before]
+
+
 def overloaded() -> Refusal:
     message = f"Planter is full, and so is its queue of {settings.PLNT.max_queued_runs} runs. Try again shortly."
     return Refusal("host/overloaded", message, 429)
 
 
-def _ticket(run_id: str, session: Session, prepared: Prepared, text: str, input: Json | None) -> Ticket:
+def _spec(run_id: str, session: Session, prepared: Prepared, text: str, input: Json | None) -> RunSpec:
     place = prepared.recipe.place
+    workspace = place.source(session.id, prepared.recipe.audience.tenant or "") if place else None
     history = tuple(map(Message.from_json, session.conversation))
-    spec = RunSpec(
-        run_id, prepared.terms, text, input, place.source(session.id) if place else None, history, session.last_seq
-    )
-    return Ticket(session.id, prepared, spec)
+    return RunSpec(run_id, prepared.terms, text, input, workspace, history, session.last_seq, session_id=session.id)

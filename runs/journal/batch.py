@@ -10,11 +10,11 @@ from django.db import connection, transaction
 from django.db.backends.utils import CursorWrapper
 
 from runs.journal import tables
+from runs.journal.draws import Draw, Round
 from runs.journal.lease import Lease
 from runs.kernel.errors import Refusal, Stop
 from runs.kernel.record.ending import Ending
 from runs.kernel.record.events import Event
-from runs.kernel.record.ledger import Receipt
 from runs.models import Run
 
 
@@ -25,7 +25,7 @@ class Entry:
     run_id: str
     session_id: str
     events: list[Event] = field(default_factory=list)
-    receipts: dict[int, Receipt] = field(default_factory=dict)
+    closed: list[Draw] = field(default_factory=list)  # Settled, or given up.
     changes: dict[str, Any] = field(default_factory=dict)  # To the run's row.
     ending: Ending | None = None
     waiters: list[asyncio.Future[None]] = field(default_factory=list)
@@ -46,13 +46,16 @@ class Call:
 class Batch:
     entries: dict[str, Entry] = field(default_factory=dict)
     calls: list[Call] = field(default_factory=list)
+    round: Round = field(default_factory=Round)
     _stamp: datetime | None = None  # The lease's, from the latest attempt.
 
     def __bool__(self) -> bool:
-        return bool(self.entries or self.calls)
+        return bool(self.entries or self.calls or self.round.accounts)
 
     def split(self) -> list["Batch"]:
-        return [*(Batch(calls=[call]) for call in self.calls), *(Batch({key: e}) for key, e in self.entries.items())]
+        calls = [Batch(calls=[call]) for call in self.calls]
+        entries = [Batch({run_id: entry}) for run_id, entry in self.entries.items()]
+        return [*calls, *entries, *(Batch(round=part) for part in self.round.split())]
 
     def write(self, lease: Lease) -> None:
         """Safe to repeat, even if the connection broke while the commit was on its way."""
@@ -67,11 +70,12 @@ class Batch:
                 except (Refusal, Stop) as refusal:
                     call.refusal = refusal
             self._write_entries(cursor)
+            # Last, since it locks rows that other processes' commits want too.
+            self.round.write(cursor, [draw for entry in self.entries.values() for draw in entry.closed])
 
     def _write_entries(self, cursor: CursorWrapper) -> None:
         entries = self.entries.values()
         tables.insert_events(cursor, ((e.session_id, event) for e in entries for event in e.events))
-        tables.upsert_receipts(cursor, ((e.run_id, receipt) for e in entries for receipt in e.receipts.values()))
         for entry in entries:
             if entry.changes:
                 tables.update(cursor, Run._meta.db_table, entry.run_id, entry.changes, "AND ended_at IS NULL")

@@ -1,39 +1,49 @@
 """One run's `Recorder`, on the journal."""
 
+import asyncio
 from collections.abc import Callable
+from typing import Any
 
-from runs import budgets as allowances
-from runs import db
-from runs.budgets import SharedBudget
 from runs.journal.batch import Entry
+from runs.journal.draws import Account, Draw
 from runs.journal.writer import Journal
 from runs.kernel.errors import Stop
 from runs.kernel.record.ending import Ending
 from runs.kernel.record.events import Draft, Event
-from runs.kernel.record.ledger import Receipt
+from runs.kernel.record.ledger import Receipt, Room, Shortage
+from runs.kernel.terms.terms import RunSpec
 
 
 class JournalRecorder:
     def __init__(
-        self,
-        journal: Journal,
-        run_id: str,
-        session_id: str,
-        budgets: tuple[SharedBudget, ...],
-        show_draft: Callable[[str, Draft], None],
+        self, journal: Journal, spec: RunSpec, account: Account, show_draft: Callable[[str, Draft], None]
     ) -> None:
         self.cut_off: Stop | None = None  # Once set, nothing more is written.
-        self._journal, self._run_id, self._session_id = journal, run_id, session_id
-        self._budgets, self._show_draft = budgets, show_draft
-        self._drawn: dict[int, dict[str, str]] = {}  # By attempt. Touched on the journal's thread alone.
+        self._journal = journal
+        self._run_id, self._session_id = spec.run_id, spec.session_id
+        self._bundle = spec.terms.root.bundle.name
+        self._is_drill = spec.terms.is_drill
+        self._account = account
+        self._show_draft = show_draft
+        self._open: dict[int, Draw] = {}  # By attempt.
+        self._unconfirmed: dict[asyncio.Task[Any] | None, Draw] = {}  # By the task whose commit must wait for it.
+        self._settling: list[Draw] = []  # Settled here, and perhaps not yet in the account's figures.
 
     def event(self, event: Event) -> None:
         self._entry().events.append(event)
 
     def receipt(self, receipt: Receipt) -> None:
-        self._entry().receipts[receipt.attempt] = receipt
-        if self._budgets and receipt.basis != "held" and not self.cut_off:
-            self._journal.call_unwatched(self._settle, receipt)
+        if receipt.basis != "held":  # A held one is stored by its draw.
+            self._close(receipt.attempt, receipt)
+
+    def rooms(self) -> list[Room]:
+        if self._is_drill:
+            return []
+        unstored = [draw.settled for draw in self._settling if draw.settled and not draw.is_booked]
+        return [
+            Room(budget.name, budget.unit, max(0, budget.left - sum(each.charged(budget.unit) for each in unstored)))
+            for budget in self._account.budgets
+        ]
 
     def draft(self, draft: Draft) -> None:
         if not self.cut_off and self._journal.lease.is_fresh:
@@ -45,14 +55,28 @@ class JournalRecorder:
     def leave_queue(self) -> None:
         self._entry().changes["status"] = "running"
 
-    async def draw(self, receipt: Receipt) -> None:
-        if self._budgets and not self.cut_off:
-            # Kept, because `_settle` is: whatever that gives back must have been taken.
-            await self._journal.call(self._draw, receipt, keep=True)
+    async def draw(self, receipt: Receipt) -> Shortage | None:
+        if self.cut_off:
+            raise self.cut_off
+        draw = self._open[receipt.attempt] = Draw(self._account, self._run_id, self._bundle, receipt, self._is_drill)
+        self._journal.draw(draw)
+        if self._is_drill or not self._account.is_capped:
+            # With no budget in sight it shares the commit of the call's event, where it is judged all the same.
+            self._unconfirmed[asyncio.current_task()] = draw
+            return None
+        await self._await(draw, draw.answered)
+        return None if draw.decided.is_set() else draw.shortage
+
+    async def wait_for_room(self, receipt: Receipt) -> None:
+        draw = self._open[receipt.attempt]
+        await self._await(draw, draw.decided)
 
     async def commit(self) -> None:
+        draw = self._unconfirmed.pop(asyncio.current_task(), None)
         while not self.cut_off:
             await self._journal.stored(self._entry())
+            if draw:
+                await self._confirm(draw)
             if self._journal.lease.is_fresh:  # If not, this process was paused since, and the run may be closed.
                 return
         raise self.cut_off
@@ -63,14 +87,31 @@ class JournalRecorder:
         if not self.cut_off:
             await self._journal.stored(self._entry())
 
-    def _draw(self, receipt: Receipt) -> None:
-        self._drawn.pop(receipt.attempt, None)  # From a commit that failed.
-        db.lock_shared_counts()
-        self._drawn[receipt.attempt] = allowances.draw(self._budgets, receipt)
+    async def _await(self, draw: Draw, answer: asyncio.Event) -> None:
+        try:
+            await answer.wait()
+            if draw.refusal:
+                raise draw.refusal
+        except BaseException:
+            self._close(draw.held.attempt, None)
+            raise
 
-    def _settle(self, receipt: Receipt) -> None:
-        db.lock_shared_counts()
-        allowances.settle(self._drawn.get(receipt.attempt, {}), receipt)
+    async def _confirm(self, draw: Draw) -> None:
+        """It is refused, or waits, only if a budget was set a moment ago."""
+        await draw.decided.wait()
+        if draw.refusal:
+            while draw.refusal.limit and any(other.day for other in self._open.values()):
+                await asyncio.sleep(0.02)  # The run's calls in flight finish first, as at any limit on money.
+            raise draw.refusal
+
+    def _close(self, attempt: int, settled: Receipt | None) -> None:
+        draw = self._open.pop(attempt)
+        draw.close(settled)
+        self._unconfirmed.pop(asyncio.current_task(), None)
+        self._settling = [each for each in self._settling if not each.is_booked] + [draw]
+        self._entry().closed.append(draw)
+        if self._account.is_capped:
+            self._journal.review(self._account, now=bool(self._account.waiting))
 
     def _entry(self) -> Entry:
         make = Entry if self.cut_off else self._journal.entry

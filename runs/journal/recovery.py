@@ -11,6 +11,7 @@ from django.db.models.functions import Length
 
 from runs import db
 from runs.journal import tables
+from runs.journal.postings import charge_in_full
 from runs.kernel.agents.history import close_turn
 from runs.kernel.errors import Stop
 from runs.kernel.limits.meters import Meters
@@ -47,7 +48,7 @@ def close_unattended(runs: RunQuerySet, stop: Stop, *, wait: bool = True) -> str
     run = locked.select_related("setup", "session").first()
     if run is None:
         return None
-    run.receipts.filter(basis="held").update(basis="upper_bound")
+    charge_in_full(run)
     ending = _ending(run, stop)
     last_events = _last_events(run, stop, ending)
     with connection.cursor() as cursor:

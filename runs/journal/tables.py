@@ -20,7 +20,7 @@ from runs.models.money import RECEIPT_FIELDS
 
 _CHUNK_SIZES = (128, 64, 32, 16, *range(8, 0, -1))
 _receipt_values = attrgetter(*RECEIPT_FIELDS)
-_SETTLED = "basis", "charged_tokens", "charged_microusd", "prompt_tokens", "completion_tokens"
+_SETTLED = [name for name in RECEIPT_FIELDS if not name.startswith(("attempt", "agent_id", "model", "reserved_"))]
 _REPLACE_RECEIPT = f"(run_id, attempt) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in _SETTLED)}"
 
 
@@ -66,10 +66,10 @@ def insert_events(cursor: CursorWrapper, rows: Iterable[tuple[str, events.Event]
     insert(cursor, Event._meta.db_table, columns, [(session_id, *event) for session_id, event in rows])
 
 
-def upsert_receipts(cursor: CursorWrapper, rows: Iterable[tuple[str, ledger.Receipt]]) -> None:
-    """Each with its run's id."""
-    values = [(run_id, *_receipt_values(receipt)) for run_id, receipt in rows]
-    insert(cursor, Receipt._meta.db_table, ("run_id", *RECEIPT_FIELDS), values, _REPLACE_RECEIPT)
+def upsert_receipts(cursor: CursorWrapper, rows: Iterable[tuple[str, str, ledger.Receipt]]) -> None:
+    """Each with its run's id and its day. Only `Postings` calls this, which keeps `Spend` in step."""
+    values = [(run_id, day, *_receipt_values(receipt)) for run_id, day, receipt in rows]
+    insert(cursor, Receipt._meta.db_table, ("run_id", "day", *RECEIPT_FIELDS), values, _REPLACE_RECEIPT)
 
 
 def close_run(cursor: CursorWrapper, run_id: str, session_id: str, last_seq: int, ending: Ending) -> None:

@@ -16,6 +16,7 @@ from django.conf import settings
 
 from runs import db
 from runs.journal.batch import Batch, Call, Entry
+from runs.journal.draws import Account, Draw
 from runs.journal.lease import Lease, LeaseLost
 from runs.kernel.errors import Stop
 
@@ -70,8 +71,16 @@ class Journal:
         self._due.set()
         return future
 
-    def call_unwatched(self, function: Callable[..., object], *args: Any) -> None:
-        self._batch.calls.append(Call(partial(function, *args), None, keep=True))
+    def draw(self, draw: Draw) -> None:
+        """Have it judged in the next commit, which starts now."""
+        self._batch.round.new.append(draw)
+        self.review(draw.account)
+
+    def review(self, account: Account, *, now: bool = True) -> None:
+        """Read its budgets afresh in the next commit, and judge the calls that wait for them."""
+        self._batch.round.accounts[account.payer] = account
+        if now:
+            self._due.set()
 
     def close(self) -> None:
         self._task.cancel()
@@ -104,7 +113,7 @@ class Journal:
         else:
             self._announce(batch)
             if not self.lease.is_fresh:  # That commit was slow, and the renewal in it is old already.
-                self.call_unwatched(bool)
+                self._batch.calls.append(Call(bool, None))
                 self._due.set()
 
     async def _write(self, batch: Batch) -> None:
@@ -133,6 +142,7 @@ class Journal:
 
     def _announce(self, batch: Batch) -> None:
         self._audience.stored(list(batch.entries.values()))
+        batch.round.announce()
         for call in batch.calls:
             _resolve(call.future, call.result, call.refusal)
         for entry in batch.entries.values():
@@ -143,6 +153,8 @@ class Journal:
         for call in batch.calls:
             _resolve(call.future, error=stop)
         batch.calls = [call for call in batch.calls if call.keep]
+        for draw in batch.round.new:
+            draw.refuse(stop)
         for entry in batch.entries.values():
             while entry.waiters:
                 _resolve(entry.waiters.pop(), error=stop)

@@ -6,25 +6,30 @@ import contextvars
 import logging
 from collections.abc import Coroutine, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from channels.consumer import AsyncConsumer, get_handler_name
 from django.conf import settings
 
-from runs import db
+from runs import budgets, db
+from runs.config.cache import ConfigCache
 from runs.config.prepare import Prepared
-from runs.journal.admission import NewRun, Ticket, claim, overloaded
+from runs.journal.admission import NewRun, claim, overloaded
 from runs.journal.batch import Entry
+from runs.journal.draws import Account
 from runs.journal.lease import Lease
 from runs.journal.recorder import JournalRecorder
 from runs.journal.writer import Journal
 from runs.kernel import run as kernel
 from runs.kernel.errors import Refusal, Stop
 from runs.kernel.record.events import Draft
+from runs.kernel.terms.terms import RunSpec
 from runs.kernel.text import Json
 from runs.models import Run
 from runs.runner.broadcast import Broadcast
 from runs.runner.housekeeping import Housekeeper
+from runs.runner.places import Places
 from runs.watchers import Watchers
 
 logger = logging.getLogger(__name__)
@@ -45,7 +50,7 @@ class HostedRun:
     session_id: str
     run: kernel.RunTask
     recorder: JournalRecorder
-    turn: asyncio.Event = field(default_factory=asyncio.Event)
+    turn: asyncio.Event
     ended: asyncio.Event = field(default_factory=asyncio.Event)
     error: str | None = None
 
@@ -63,12 +68,15 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
         self.hosted: dict[str, HostedRun] = {}
         self.closing = False
         self.broadcast = Broadcast(self.dispatch) if settings.PLNT.cluster else None
-        self._queue: dict[HostedRun, None] = {}
+        self._places = Places(settings.PLNT.max_live_runs, settings.PLNT.max_queued_runs)
+        self._account_of = cache(Account)  # One for each payer.
+        self._config: ConfigCache | None = None
         self._admitting: list[str] = []
         self._place_freed = asyncio.Event()
         self._tasks: set[asyncio.Task[Any]] = set()
         self._housekeeper = Housekeeper(self.journal, self.holds, self.announce)
         self._services = [self.spawn(each.serve()) for each in (self._housekeeper, self.broadcast) if each]
+        self._services.append(self.spawn(db.repeat(self._review_lines, POLL_SECONDS)))
         self._services.append(self.spawn(db.repeat(self._poll, POLL_SECONDS * (5 if self.broadcast else 1))))
 
     @classmethod
@@ -123,8 +131,14 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
         """Host a queued run, unless another runner or a kill has won it."""
         run_id = message["run_id"]
         with contextlib.suppress(Stop), self._admission(run_id):  # If it is still queued, it will be offered again.
-            if not self.closing and (ticket := await self.journal.call(claim, run_id, self.lease.id)):
-                self._host(ticket, None, was_queued=False)
+            if not self.closing and (won := await self.journal.call(self._claim, run_id)):
+                spec, payer, is_capped = won
+                self._account_of(payer).is_capped = is_capped
+                self._host(spec, payer, self._places.start(payer), None, was_queued=False)
+
+    def _claim(self, run_id: str) -> tuple[RunSpec, str, bool] | None:
+        won = claim(run_id, self.lease.id)
+        return won and (*won, _is_capped(won[1]))
 
     async def run_kill(self, message: Json) -> bool:
         hosted = self.hosted.get(message["run_id"])
@@ -140,8 +154,18 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
         await self.watchers.poll(except_for={hosted.session_id for hosted in self.hosted.values()})
         if self.hosted:
             asked = Run.objects.live().filter(runner=self.lease.id).exclude(kill_by=None).values_list("id", "kill_by")
-            for run_id, by in await db.call(lambda: list(asked)):
+            for run_id, by in await db.read(lambda: list(asked)):
                 await self.run_kill({"run_id": run_id, "by": by})
+
+    async def _review_lines(self) -> None:
+        """Room also comes from other processes' calls, from a changed budget, and from a new day."""
+        if not self.hosted:
+            return
+        config = await db.read(ConfigCache.current)
+        for account in map(self._account_of, self._places.payers):
+            if account.waiting or config is not self._config:
+                self.journal.review(account)
+        self._config = config
 
     # Hosting.
 
@@ -149,13 +173,21 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
         """Store a new run as this runner's, and start it or queue it."""
         if self.closing:
             raise Refusal("host/stopping", "Planter is shutting down. Try again shortly.", 503)
-        excess = self.load - settings.PLNT.max_live_runs
-        if excess >= settings.PLNT.max_queued_runs:
+        turn = self._places.take(new.payer)
+        if turn is None:
             raise overloaded()
-        status = "queued" if excess >= 0 else "running"
+        status = "running" if turn.is_set() else "queued"
         with self._admission(new.id):
-            ticket = await self.journal.call(new.store, prepared, self.lease.id, status, None)
-            self._host(ticket, program, was_queued=status == "queued")
+            try:
+                spec, is_capped = await self.journal.call(self._store, new, prepared, status)
+            except BaseException:
+                self._places.leave(new.payer, turn)
+                raise
+            self._account_of(new.payer).is_capped = is_capped
+            self._host(spec, new.payer, turn, program, was_queued=status == "queued")
+
+    def _store(self, new: NewRun, prepared: Prepared, status: str) -> tuple[RunSpec, bool]:
+        return new.store(prepared, self.lease.id, status, None), _is_capped(new.payer)
 
     @contextlib.contextmanager
     def _admission(self, run_id: str) -> Iterator[None]:
@@ -170,28 +202,18 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
             self._admitting.remove(run_id)
             self._place_freed.set()
 
-    def _host(self, ticket: Ticket, program: kernel.Program | None, *, was_queued: bool) -> None:
-        spec = ticket.spec
+    def _host(
+        self, spec: RunSpec, payer: str, turn: asyncio.Event, program: kernel.Program | None, *, was_queued: bool
+    ) -> None:
         self._housekeeper.abandoned.discard(spec.run_id)  # An earlier claim of it may have failed.
-        budgets = () if spec.terms.is_drill else ticket.prepared.recipe.budgets
-        recorder = JournalRecorder(self.journal, spec.run_id, ticket.session_id, budgets, self._show_draft)
-        hosted = self.hosted[spec.run_id] = HostedRun(
-            ticket.session_id, kernel.RunTask(spec, recorder, program), recorder
-        )
-        self._queue[hosted] = None
-        self._fill_places()
-        self.spawn(self._see_through(spec.run_id, hosted, was_queued))
+        recorder = JournalRecorder(self.journal, spec, self._account_of(payer), self._show_draft)
+        hosted = HostedRun(spec.session_id, kernel.RunTask(spec, recorder, program), recorder, turn)
+        self.hosted[spec.run_id] = hosted
+        self.spawn(self._see_through(spec.run_id, hosted, payer, was_queued))
 
-    def _fill_places(self) -> None:
-        while self._queue and len(self.hosted) - len(self._queue) < settings.PLNT.max_live_runs:
-            first = next(iter(self._queue))
-            del self._queue[first]
-            first.turn.set()
-
-    async def _see_through(self, run_id: str, hosted: HostedRun, was_queued: bool) -> None:
+    async def _see_through(self, run_id: str, hosted: HostedRun, payer: str, was_queued: bool) -> None:
         try:
             await hosted.turn.wait()
-            self._queue.pop(hosted, None)
             if was_queued:
                 hosted.recorder.leave_queue()
             ending = await hosted.run.execute()
@@ -206,7 +228,7 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
             del self.hosted[run_id]
             hosted.ended.set()
             self._place_freed.set()
-            self._fill_places()
+            self._places.leave(payer, hosted.turn)
 
     # What the journal and recorders report.
 
@@ -236,6 +258,10 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
         self.watchers.offer(session_id, [draft])
         if self.broadcast:
             self.broadcast.draft(session_id, draft)
+
+
+def _is_capped(payer: str) -> bool:
+    return bool(budgets.in_force([payer])[payer])
 
 
 def runner() -> RunnerConsumer:

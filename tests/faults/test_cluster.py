@@ -11,9 +11,12 @@ import pytest
 import redis
 
 from tests.faults.support import Held, as_seen_by, charged, sql, start_waiting, through, whole_ending
-from tests.support.model_server import Raw, answer, look
+from tests.runs.test_budgets import CALL, charged_today, set_budgets, start_in_line
+from tests.support.model_server import Raw, answer, hang, look
 from tests.support.planter import ROOT, streamed
 from tests.support.waiting import wait_for
+
+SHORT_LEASE = "4"
 
 
 def test_any_web_process_starts_watches_and_kills_any_run(start_cluster, model):
@@ -37,7 +40,7 @@ def test_any_web_process_starts_watches_and_kills_any_run(start_cluster, model):
 
 
 def test_postgresql_alone_is_one_machine(start_cluster, services, model):
-    planter = start_cluster(servers=(services[0].url, ""), PLNT_LEASE_SECONDS="8")
+    planter = start_cluster(servers=(services[0].url, ""), PLNT_LEASE_SECONDS=SHORT_LEASE)
     tenant = planter.tenant()
     assert tenant.start(tenant.agent(), model.script(look(), answer())).ended()["outcome"] == "ok"
     run, _ = start_waiting(tenant)
@@ -56,7 +59,7 @@ def test_two_clusters_on_one_redis_do_not_hear_each_other(start_cluster, service
 
 
 def test_a_dead_worker_s_run_is_closed_and_charged(start_cluster):
-    planter = start_cluster()
+    planter = start_cluster(PLNT_LEASE_SECONDS=SHORT_LEASE)
     run, script = start_waiting(planter.tenant(), look())
     planter.host.kill()
     record = whole_ending(run)
@@ -65,7 +68,7 @@ def test_a_dead_worker_s_run_is_closed_and_charged(start_cluster):
 
 
 def test_a_paused_worker_that_wakes_writes_and_sends_nothing_then_takes_new_work(start_cluster, model):
-    planter = start_cluster(PLNT_LEASE_SECONDS="8")
+    planter = start_cluster(PLNT_LEASE_SECONDS=SHORT_LEASE)
     held = Held(look())
     run, script = start_waiting(planter.tenant(), held)
     planter.host.send_signal(signal.SIGSTOP)
@@ -96,15 +99,15 @@ def test_restarting_a_server_costs_no_run_and_no_event(start_cluster, services, 
 
 
 def test_an_outage_longer_than_the_lease_stops_only_runs_that_wanted_to_spend(start_cluster, services):
-    planter = start_cluster(PLNT_LEASE_SECONDS="6")
+    planter = start_cluster(PLNT_LEASE_SECONDS=SHORT_LEASE)
     tenant, now, later = planter.tenant(), Held(look()), Held(answer())
     (spender, script), (waiter, _) = start_waiting(tenant, now), start_waiting(tenant, later)
     services[0].stop()
     now.go.set()
-    time.sleep(9)
+    time.sleep(6)
     services[0].start()
     assert (whole_ending(spender)["error"]["code"], len(script.heard)) == ("host/storage_failed", 1)
-    time.sleep(5)  # Long enough for leases to be judged again.
+    time.sleep(3.5)  # Long enough for leases to be judged again.
     later.go.set()
     assert whole_ending(waiter)["outcome"] == "ok"
 
@@ -161,6 +164,38 @@ def test_a_full_worker_leaves_runs_to_others(start_cluster, model):
     run = tenant.start(tenant.agent(), model.script(answer()))
     planter.add_worker()
     assert run.ended()["outcome"] == "ok"
+
+
+def test_calls_on_two_workers_wait_for_room_in_one_line(start_cluster, model):
+    planter = start_cluster(workers=2, PLNT_MAX_LIVE_RUNS="2")
+    tenant, held = planter.tenant(), Held(answer())
+    bundle = tenant.agent()
+    set_budgets(tenant, daily=60_000)  # Room for one call at a time.
+    start_waiting(tenant, held, bundle=bundle)
+    scripts = [model.script(answer()) for _ in range(3)]
+    runs = [start_in_line(tenant, bundle, script) for script in scripts]
+    assert len(sql(planter, "SELECT DISTINCT runner FROM runs_run")) == 2
+    held.go.set()
+    assert {run.ended()["outcome"] for run in runs} == {"ok"}
+    assert scripts == sorted(scripts, key=lambda script: script.heard[0].at)
+    assert charged_today(tenant) == 4 * CALL
+
+
+def test_the_queue_is_served_by_turns_and_a_tenant_with_no_run_starts_on_a_full_worker(start_cluster, model):
+    planter = start_cluster(workers=0, PLNT_MAX_LIVE_RUNS="1", PLNT_MAX_QUEUED_RUNS="5")
+    heavy, light, late = (planter.tenant() for _ in range(3))
+    script = model.script(hang())
+    runs = [tenant.start(tenant.agent(), script).id for tenant in (heavy, heavy, heavy, light, light)]
+    assert heavy.post_run(heavy.agent()).status_code == 429
+    offers = sql(planter, "SELECT queueing_lock FROM procrastinate_jobs ORDER BY priority DESC, id")
+    assert [runs.index(run_id) for (run_id,) in offers] == [0, 3, 1, 4, 2]
+    last = late.start(late.agent(), model.script(answer()))
+    planter.add_worker()
+    assert last.ended()["outcome"] == "ok"
+    wait_for(lambda: len(script.heard) == 2)
+    running = sql(planter, "SELECT id FROM runs_run WHERE status = 'running' ORDER BY id")
+    assert running == [(runs[0],), (runs[3],)]
+    assert wait_for(lambda: len(sql(planter, "SELECT id FROM procrastinate_jobs WHERE status = 'todo'")) == 3)
 
 
 def test_a_worker_drains_and_a_second_signal_ends_the_rest(start_cluster, model):

@@ -7,7 +7,7 @@ from tests.support.planter import Installation
 BREAK_ONE_COMMIT = """
 import asyncio
 from django.db import OperationalError, connection
-from console.process import running
+from console.server.process import running
 from runs.models import AuditEntry
 
 def note_and_break_the_commit(broken=[]):

@@ -2,6 +2,7 @@ import contextlib
 import resource
 import signal
 import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -91,7 +92,7 @@ def test_serve_exits_in_time_with_a_tool_server_that_is_slow_to_close(start_plan
     assert children
     assert wait_for(lambda: not any(is_running(child.pid) for child in children))
     planter.start()
-    assert whole_ending(run)["outcome"] in ("ok", "lost")
+    assert whole_ending(run)["outcome"] == "lost"  # Its ending had to wait for the tool server, and could not.
 
 
 @pytest.mark.parametrize("fault", [full_disk, locked_database])
@@ -109,6 +110,24 @@ def test_a_database_that_cannot_be_written_stops_runs_before_they_spend_more(sta
     assert (record["error"]["code"], len(script.heard)) == ("host/storage_failed", 1)
     assert charged(record) == 30 * 2 + 10 * 10
     assert whole_ending(run.then(model.script(answer())))["outcome"] == "ok"
+
+
+def test_a_kill_takes_effect_while_the_database_is_locked_and_writers_wait(start_priced):
+    planter = start_priced()
+    tenant = planter.tenant()
+    bundle = tenant.agent()
+    run, script = start_waiting(tenant, bundle=bundle)
+    with ThreadPoolExecutor(12) as writers, locked_database(planter):
+        for _ in range(12):
+            writers.submit(tenant.api.post, f"{tenant.path}/sessions", json={"bundle": bundle})
+        time.sleep(0.5)
+        assert tenant.api.post(f"{run.session}/kill", timeout=8).json()["killed"]  # A writer gives up after 10 s.
+        assert wait_for(lambda: script.heard[0].hung_up_at, 1)
+    assert whole_ending(run)["outcome"] == "killed"
+    with database(planter) as connection:
+        assert connection.execute("SELECT subject FROM runs_auditentry WHERE action = 'run.kill'").fetchall() == [
+            (run.id,)
+        ]
 
 
 def start_command(planter, model):

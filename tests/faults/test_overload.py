@@ -1,6 +1,7 @@
 import json
 import socket
 import sqlite3
+import statistics
 import subprocess
 import sys
 import time
@@ -10,17 +11,18 @@ import psutil
 import pytest
 
 from tests.faults.support import Held, start_waiting, whole_ending
-from tests.support.model_server import answer
+from tests.support.model_server import answer, look
 from tests.support.planter import ROOT
+from tests.support.rig import workflow_files
 from tests.support.waiting import wait_for
 
 MB = 2**20
 FIREHOSE = """
 import django; django.setup()
 from console.management.commands.serve import listen
-from console.process import tune_process
+from console.server.process import tune_process
 tune_process()
-from console import server
+from console.server import daphne as server
 
 async def firehose(scope, receive, send):
     await receive()
@@ -45,6 +47,59 @@ def stalled_reader(port, *head):
     reader.sendall("\r\n".join([*head, f"Host: 127.0.0.1:{port}", "", ""]).encode())
     assert reader.recv(12, socket.MSG_WAITALL).endswith((b"200", b"101"))
     return reader
+
+
+def test_tenants_take_turns_and_one_with_no_live_run_always_starts(start_priced, model):
+    planter = start_priced(PLNT_MAX_LIVE_RUNS="3", PLNT_MAX_QUEUED_RUNS="5")
+    heavy, light, late = (planter.tenant() for _ in range(3))
+    bundles = {tenant: tenant.agent() for tenant in (heavy, light, late)}
+    held = Held(answer())
+    start_waiting(heavy, held, bundle=bundles[heavy])
+    for tenant in heavy, light:
+        start_waiting(tenant, bundle=bundles[tenant])
+    queued = [(tenant, model.script(answer())) for tenant in (heavy, heavy, heavy, light, light)]
+    runs = [tenant.start(bundles[tenant], script) for tenant, script in queued]
+    assert heavy.post_run(bundles[heavy]).status_code == 429
+    assert late.start(bundles[late], model.script(answer())).ended()["outcome"] == "ok"
+    assert {run.now()["status"] for run in runs} == {"queued"}
+    held.go.set()
+    assert {run.ended()["outcome"] for run in runs} == {"ok"}
+    served = [tenant for tenant, _ in sorted(queued, key=lambda each: each[1].heard[0].at)]
+    assert served == [heavy, light, heavy, light, heavy]
+
+
+def test_beside_a_heavy_tenant_a_short_run_takes_at_most_three_times_as_long(start_priced, model):
+    planter = start_priced(PLNT_MAX_LIVE_RUNS="15", PLNT_MAX_QUEUED_RUNS="5")
+    heavy, light = planter.tenant(), planter.tenant()
+    batch, short = heavy.agent({"may_repeat": ["read_file"]}), light.agent()
+    busy = model.script(*(look(f"{name}.txt", delay=1) for name in "abcdefgh"), answer())
+
+    def seconds():
+        started = time.monotonic()
+        assert light.start(short, model.script(look(delay=0.2), answer(delay=0.2))).ended()["outcome"] == "ok"
+        return time.monotonic() - started
+
+    alone = statistics.median(seconds() for _ in range(3))
+    for _ in range(20):
+        heavy.start(batch, busy)
+    assert heavy.post_run(batch, busy).status_code == 429
+    assert statistics.median(seconds() for _ in range(3)) <= 3 * alone
+
+
+def test_a_message_or_input_that_can_never_be_sent_is_refused_before_any_work(tenant):
+    reviewer, large = tenant.agent(), "é" * 140_000
+    flow = tenant.install(workflow_files("async def run(input):\n    return len(input['log'])"))
+    small = tenant.install(workflow_files("async def run(input): ...", limits={"workflow_heap_words": 30_000}))
+    for bundle, body, limit in [
+        (reviewer, {"text": large}, "capability_argument_bytes"),
+        (reviewer, {"text": None, "input": {"log": large}}, "capability_argument_bytes"),
+        (small, {"text": None, "input": {"log": large}}, "workflow_heap_words"),
+    ]:
+        refused = tenant.post_run(bundle, **body)
+        assert refused.status_code == 422 and limit in refused.json()["error"]["message"]
+    assert tenant.api.get(f"{tenant.path}/runs").json()["runs"] == []
+    record = tenant.start(flow, None, input={"log": large}).ended()
+    assert record["result"] == len(large) > len(record["message"])
 
 
 def test_runs_past_the_limit_queue_in_order_can_be_killed_and_then_are_refused(start_priced, model):

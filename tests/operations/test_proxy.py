@@ -51,6 +51,7 @@ def site(tmp_path_factory):
         if not shutil.which(program):
             pytest.skip(f"needs the program {program}")
     site = Site(tmp_path_factory.mktemp("site"))
+    site.python("from runs.models import Controls; Controls(pk=1, playground_open=True).save()")
     (site.folder / "nginx.conf").write_text(site.nginx_configuration())
     with ExitStack() as stack:
         nginx = subprocess.Popen(["nginx", "-p", site.folder, "-c", "nginx.conf", "-e", "nginx.log"])
@@ -107,5 +108,5 @@ def test_events_stream_while_the_run_is_live(site):
 def test_quotas_are_kept_by_the_clients_own_address(site):
     with site.client("127.0.0.2", **{"x-forwarded-for": "127.0.0.3"}) as browser:
         assert post_form(browser, "/playground/", **DRILL).status_code == 302
-    counters = site.python("from runs.models import Allowance; print(*Allowance.objects.all())")
+    counters = site.python("from runs.models import VisitorRuns; print(*VisitorRuns.objects.all())")
     assert "runs:address:127.0.0.2@" in counters and "127.0.0.3" not in counters

@@ -9,8 +9,7 @@ from django.utils import timezone
 
 from console.operations import retention
 from console.operations.totals import RunningTotals
-from runs import budgets
-from runs.models import Allowance, BundleVersion, Event, Receipt, Run, Session, Setup, Tenant
+from runs.models import BundleVersion, Event, Receipt, Run, Session, Setup, SignInTries, VisitorRuns
 from runs.models.fields import id_floor, new_id
 from tests.operations.helpers import ended_run, hanging_run, metrics_of, refuses, succeeds, writing_run
 
@@ -58,18 +57,6 @@ def test_a_session_that_gets_a_message_meanwhile_stays(add_run, monkeypatch):
     assert session.events.count() == 6
 
 
-def test_the_receipts_that_a_budget_is_recounted_from_stay(add_run):
-    tenant = Tenant.objects.create(id="team")
-    counted = {add_run(0, tenant=tenant), add_run(0, owner="visitor:1")}
-    add_run(32, tenant=tenant), add_run(1, owner="visitor:1"), add_run(0, tenant=tenant, model="drill:loop")
-
-    pruned = retention.prune(0)
-
-    assert set(Run.objects.all()) == counted and pruned.budgeted == 2
-    assert budgets.SharedBudget("team", "month", "microusd", 1).charged() == 7
-    assert budgets.SharedBudget(None, "day", "tokens", 1).charged() == 5
-
-
 def test_what_an_interrupted_prune_left_goes_with_the_next(add_run):
     run = add_run(40)
     retention._delete_sessions(Session.objects.all(), [run.session_id])
@@ -81,10 +68,13 @@ def test_what_an_interrupted_prune_left_goes_with_the_next(add_run):
 def test_without_a_retention_only_what_has_expired_goes(add_run):
     add_run(4000)
     for key, hours in ("old", -1), ("current", 1):
-        Allowance.objects.create(key=key, expires_at=timezone.now() + timedelta(hours=hours))
+        for counter in SignInTries, VisitorRuns:
+            counter.objects.create(key=key, expires_at=timezone.now() + timedelta(hours=hours))
         SignIn.objects.create(session_key=key, expire_date=timezone.now() + timedelta(hours=hours))
-    assert retention.prune(None, dry_run=True).expired == retention.prune(None).expired == 2
-    assert Allowance.objects.get().key == SignIn.objects.get().session_key == "current"
+    assert retention.prune(None, dry_run=True).expired == retention.prune(None).expired == 3
+    assert (
+        SignInTries.objects.get().key == VisitorRuns.objects.get().key == SignIn.objects.get().session_key == "current"
+    )
     assert Run.objects.exists()
 
 

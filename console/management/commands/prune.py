@@ -46,8 +46,6 @@ class Command(base.Command):
     def _explain_what_stays(self, pruned: Pruned, days: int | None) -> None:
         if days is None:
             self.stdout.write("Every run is kept, since neither --days nor PLNT_RETENTION_DAYS is set.")
-        if pruned.budgeted:
-            self.stdout.write(f"Kept {plural(pruned.budgeted, 'old session')} that this month's budgets count.")
         if pruned.unfetched:
             self.stdout.write("Kept these sessions, whose changes were never downloaded. --force removes the changes:")
             self.stdout.write("\n".join(f"  {session_id}" for session_id in pruned.unfetched))

@@ -20,8 +20,8 @@ class Meters:
     def value(self, name: str) -> int | None:
         return self.tightest(name).limits.get(name)
 
-    def used(self, name: str) -> int:
-        return self._used.get((name, ""), 0)
+    def used(self, name: str, key: str = "") -> int:
+        return self._used.get((name, key), 0)
 
     def note(self, name: str, amount: int) -> None:
         """Keep the run's peak use, by which the admin previews a change of ceilings."""

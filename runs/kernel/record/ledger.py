@@ -4,11 +4,11 @@ Money is whole microUSD, rounded up once per attempt. What is charged and held n
 unless a server reports more than the output cap and the size of the request allowed.
 """
 
+import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from runs.kernel.limits.catalog import CATALOG
 from runs.kernel.limits.meters import Meters
 from runs.kernel.messages import Usage
 from runs.kernel.record.prices import Prices
@@ -16,8 +16,10 @@ from runs.kernel.text import Json
 
 COST, TOKENS = "llm_cost_microusd", "llm_total_tokens"
 BYTES_PER_TOKEN = 4  # For estimates only, never for a reservation.
-_UNITS = {COST: "microUSD", TOKENS: "tokens"}
+_HELD = "held"  # The key under which meters count reservations, apart from what is settled.
 
+Unit = Literal["microusd", "tokens"]
+UNITS: dict[str, Unit] = {COST: "microusd", TOKENS: "tokens"}
 Basis = Literal["held", "measured", "upper_bound", "free"]
 
 
@@ -35,6 +37,15 @@ class Receipt:
     charged_microusd: int | None
     prompt_tokens: int = 0  # These two are estimates unless the basis is `measured`.
     completion_tokens: int = 0
+    cache_read_tokens: int = 0  # Parts of `prompt_tokens`.
+    cache_write_tokens: int = 0
+    saved_microusd: int = 0  # Against the same call with no cache. Below 0 where writing it cost more.
+
+    def reserved(self, unit: Unit) -> int:
+        return self.reserved_tokens if unit == "tokens" else self.reserved_microusd or 0
+
+    def charged(self, unit: Unit) -> int:
+        return self.charged_tokens if unit == "tokens" else self.charged_microusd or 0
 
     def payload(self) -> Json:
         def amounts(tokens: int, microusd: int | None) -> Json:
@@ -48,6 +59,9 @@ class Receipt:
             "reserved": amounts(self.reserved_tokens, self.reserved_microusd),
             "charged": amounts(self.charged_tokens, self.charged_microusd),
             "released": amounts(max(0, self.reserved_tokens - self.charged_tokens), freed),
+            "cache_read_tokens": self.cache_read_tokens,
+            "cache_write_tokens": self.cache_write_tokens,
+            "saved_microusd": self.saved_microusd,
         }
 
 
@@ -55,57 +69,101 @@ class Room(NamedTuple):
     """What is left of a limit or a shared budget, once the calls in flight are left out of account."""
 
     name: str
-    unit: Literal["microusd", "tokens"]
+    unit: Unit
     left: int
 
 
-class Overdrawn(Exception):
-    def __init__(self, limit: str, scope: Meters, needed: int) -> None:
-        value = scope.limits[limit] or 0
-        words = shortfall(limit, value, _UNITS[limit], needed, value - scope.used(limit))
-        super().__init__(f"{words}; {CATALOG[limit].cure}")
-        self.limit, self.scope = limit, scope
+class Shortage(NamedTuple):
+    """What a call needs of one limit or shared budget."""
 
+    limit: str
+    needed: int
+    unit: Unit
 
-def shortfall(name: str, limit: int, unit: str, needed: int, remaining: int) -> str:
-    return (
-        f"{name} limit {limit} {unit} would be exceeded: "
-        f"the next call requires a {needed} {unit} reservation with {max(0, remaining)} remaining"
-    )
+    def words(self, value: int, remaining: int) -> str:
+        unit = "microUSD" if self.unit == "microusd" else "tokens"
+        return (
+            f"{self.limit} limit {value} {unit} would be exceeded: "
+            f"the next call requires a {self.needed} {unit} reservation with {remaining} remaining"
+        )
 
 
 class Ledger:
     def __init__(self) -> None:
         self.receipts: dict[int, Receipt] = {}
+        self._attempts = itertools.count(1)
 
-    def reserve(
-        self, meters: Meters, agent_id: str, model: str, prices: Prices | None, prompt_bound: int, output_cap: int
-    ) -> Receipt:
+    def ask(self, agent_id: str, model: str, prices: Prices | None, prompt_bound: int, output_cap: int) -> Receipt:
+        """The reservation that an attempt needs. It holds nothing yet."""
         tokens = prompt_bound + output_cap
         microusd = prices.bound(prompt_bound, output_cap) if prices else None
-        for limit, needed in (COST, microusd or 0), (TOKENS, tokens):
-            if scope := meters.overdrawn_by(limit, needed):
-                raise Overdrawn(limit, scope, needed)
-        meters.add(COST, microusd or 0)
-        meters.add(TOKENS, tokens)
-        receipt = Receipt(len(self.receipts) + 1, agent_id, model, "held", tokens, tokens, microusd, microusd)
-        self.receipts[receipt.attempt] = receipt
-        return receipt
+        return Receipt(next(self._attempts), agent_id, model, "held", tokens, tokens, microusd, microusd)
+
+    def hold(self, meters: Meters, held: Receipt) -> None:
+        for name, unit in UNITS.items():
+            meters.add(name, held.reserved(unit), _HELD)
+        self.receipts[held.attempt] = held
 
     def settle(self, meters: Meters, settled: Receipt) -> None:
-        meters.add(COST, (settled.charged_microusd or 0) - (settled.reserved_microusd or 0))
-        meters.add(TOKENS, settled.charged_tokens - settled.reserved_tokens)
+        for name, unit in UNITS.items():
+            meters.add(name, -settled.reserved(unit), _HELD)
+            meters.add(name, settled.charged(unit))
         self.receipts[settled.attempt] = settled
+
+    def withdraw(self, meters: Meters, held: Receipt) -> None:
+        """An attempt that never got room leaves no receipt."""
+        self.settle(meters, free(held))
+        del self.receipts[held.attempt]
+
+
+def needs(scope: Meters, asked: Receipt) -> list[Shortage]:
+    """Of this scope's limits. A call that costs nothing needs nothing of a limit on cost, even an overspent one."""
+    return [
+        Shortage(name, needed, unit)
+        for name, unit in UNITS.items()
+        if scope.limits.get(name) is not None and (needed := asked.reserved(unit))
+    ]
+
+
+def left(scope: Meters, name: str) -> int:
+    """Of a limit that is on, not counting calls in flight."""
+    return max(0, (scope.limits[name] or 0) - scope.used(name))
+
+
+def lacking(scope: Meters, needed: list[Shortage]) -> Shortage | None:
+    """The first need that does not fit beside the calls in flight."""
+    for need in needed:
+        if need.needed > left(scope, need.limit) - scope.used(need.limit, _HELD):
+            return need
+    return None
+
+
+def hopeless(meters: Meters, asked: Receipt) -> tuple[Meters, Shortage] | None:
+    """The first need that would not fit even with no call in flight, and its scope."""
+    for name, unit in UNITS.items():
+        meters.note(name, meters.scopes[0].used(name) + asked.reserved(unit))
+    for scope in meters.scopes:
+        for need in needs(scope, asked):
+            if need.needed > left(scope, need.limit):
+                return scope, need
+    return None
 
 
 def measured(held: Receipt, prices: Prices | None, usage: Usage) -> Receipt:
+    charge = prices.charge(usage) if prices else None
+    saved = 0
+    if prices and (usage.cache_read or usage.cache_write):
+        saved = prices.charge(Usage(usage.prompt, usage.completion)) - (charge or 0)
     return replace(
         held,
         basis="measured",
         charged_tokens=usage.prompt + usage.completion,
-        charged_microusd=prices.charge(usage) if prices else None,
+        charged_microusd=charge,
         prompt_tokens=usage.prompt,
         completion_tokens=usage.completion,
+        cache_read_tokens=usage.cache_read,
+        cache_write_tokens=usage.cache_write,
+        saved_microusd=saved,
     )
 
 
@@ -122,7 +180,7 @@ def overrun(held: Receipt, prices: Prices | None, usage: Usage | None) -> Receip
     known = measured(held, prices, usage or Usage(0, 0))
     microusd = None if held.reserved_microusd is None else max(held.reserved_microusd, known.charged_microusd or 0)
     tokens = max(held.reserved_tokens, known.charged_tokens)
-    return replace(known, basis="upper_bound", charged_tokens=tokens, charged_microusd=microusd)
+    return replace(known, basis="upper_bound", charged_tokens=tokens, charged_microusd=microusd, saved_microusd=0)
 
 
 def usage_of(receipts: Iterable[Receipt], limits: Mapping[str, int | None], calls: Mapping[str, int]) -> Json:
@@ -140,6 +198,9 @@ def usage_of(receipts: Iterable[Receipt], limits: Mapping[str, int | None], call
         "model_calls": len(receipts),
         "prompt_tokens": sum(receipt.prompt_tokens for receipt in receipts),
         "completion_tokens": sum(receipt.completion_tokens for receipt in receipts),
+        "cache_read_tokens": sum(receipt.cache_read_tokens for receipt in receipts),
+        "cache_write_tokens": sum(receipt.cache_write_tokens for receipt in receipts),
+        "saved_microusd": sum(receipt.saved_microusd for receipt in receipts),
         "tokens_estimated": not complete,
         "calls": dict(calls),
         "llm_budget": {

@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from runs.kernel.record.events import Draft, Event
-from runs.kernel.record.ledger import Receipt
+from runs.kernel.record.ledger import Receipt, Room, Shortage
 
 
 class Recorder(Protocol):
@@ -19,8 +19,15 @@ class Recorder(Protocol):
     def make_private(self) -> None:
         """Hide the run from other members, no later than the next event is stored."""
 
-    async def draw(self, receipt: Receipt) -> None:
-        """Take the reservation from the budgets that this run shares with others, or raise `Stop`."""
+    def rooms(self) -> list[Room]:
+        """Of the budgets that this run shares with others, as last seen."""
+
+    async def draw(self, receipt: Receipt) -> Shortage | None:
+        """Take the reservation from those budgets, or a place in their line, and then say what it lacks. If this or
+        `wait_for_room` raises, `Stop` or anything else, nothing is held."""
+
+    async def wait_for_room(self, receipt: Receipt) -> None:
+        """Return once a reservation that is in line has been taken."""
 
     async def commit(self) -> None:
-        """Return once all the above is on disk, or raise `Stop`."""
+        """Return once all the above is on disk, or raise `Stop`, also if a new budget refuses this task's draw."""

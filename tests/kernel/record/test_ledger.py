@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from runs.kernel.documents.host import Tariff
 from runs.kernel.errors import Stop
 from runs.kernel.gate.model_call import ModelCall
+from runs.kernel.gate.reservation import reserve, rooms, settle
 from runs.kernel.messages import Message, Usage
-from runs.kernel.record.ledger import COST, TOKENS
+from runs.kernel.record.ledger import COST, TOKENS, Ledger, Room, free, measured, usage_of
 from runs.kernel.record.prices import prices_of
 from tests.support.model_server import Raw, answer, failure, hang, look
 from tests.support.rig import PRICED, agent
@@ -116,6 +117,88 @@ async def test_usage_above_the_reservation_is_charged_and_nothing_remains(rig, m
 async def test_a_model_with_no_price_is_unpriced_and_not_free(rig, model):
     ending = (await rig.start(agent(), model.script(answer()))).ending
     assert (ending.usage["llm_spend"], ending.charged_microusd) == ({"state": "unpriced", "microusd": None}, None)
+
+
+def test_a_receipt_keeps_what_caching_saved_or_cost():
+    prices = tariff(input_per_million=4, output_per_million=20, cached_input_per_million=1, cache_write_per_million=5)
+    held = Ledger().ask("a", "main", prices, 100, 10)
+    wrote = measured(held, prices, Usage(100, 10, cache_write=90))
+    read = measured(held, prices, Usage(100, 10, cache_read=90))
+    assert [each.payload()["saved_microusd"] for each in (wrote, read)] == [-90, 270]
+    usage = usage_of([wrote, read], {COST: None, TOKENS: None}, {})
+    assert (usage["cache_read_tokens"], usage["cache_write_tokens"], usage["saved_microusd"]) == (90, 90, 180)
+
+
+PER_TOKEN = tariff(input_per_million=1, output_per_million=1)
+
+
+async def ask_for(gate, microusd):
+    """A task that reserves so much, once it has got as far as it can."""
+    task = asyncio.create_task(reserve(gate, "main", PER_TOKEN, microusd, 0))
+    await until_all_wait()
+    return task
+
+
+async def until_all_wait():
+    for _ in range(10):
+        await asyncio.sleep(0)
+
+
+async def charge(gate, task, microusd):
+    settle(gate, measured(task.result(), PER_TOKEN, Usage(microusd, 0)))
+    await until_all_wait()
+
+
+async def test_calls_wait_for_room_first_come_first_served(rig):
+    async def program(gate):
+        first, given_up, large, small = [await ask_for(gate, amount) for amount in (60, 70, 95, 10)]
+        given_up.cancel()
+        await until_all_wait()
+        assert not small.done() and rooms(gate) == [Room(COST, "microusd", 100)]
+        await charge(gate, first, 1)
+        assert large.done() and not small.done() and rooms(gate) == [Room(COST, "microusd", 99)]
+        await charge(gate, large, 1)
+        await charge(gate, small, 1)
+
+    rig.configure({COST: 100}, **PRICED)
+    run = await rig.start(agent(), program=program)
+    assert (run.ending.outcome, cost(run)["charged"], run.ending.usage["model_calls"]) == ("ok", 3, 3)
+    assert run.of("waiting_for_room") == [{"limit": COST, "needed": n, "unit": "microusd"} for n in (70, 95, 10)]
+
+
+async def test_a_call_that_waits_under_its_agent_s_limit_delays_no_other_agent(rig):
+    async def program(gate):
+        own = gate.for_agent("a", {COST: 50})
+        first, second, other = await ask_for(own, 40), await ask_for(own, 40), await ask_for(gate, 40)
+        assert other.done() and not second.done()
+        await charge(own, first, 20)
+        stop = second.exception()
+        assert (stop.limit, stop.needed, stop.remaining, stop.unit) == (COST, 40, 30, "microusd")
+        await charge(gate, other, 1)
+
+    rig.configure({COST: 100}, **PRICED)
+    assert (await rig.start(agent(), program=program)).ending.outcome == "ok"
+
+
+async def test_calls_in_flight_settle_before_a_money_limit_ends_the_run_and_no_new_one_starts(rig):
+    async def program(gate):
+        flying, too_large, late = [await ask_for(gate, amount) for amount in (60, 101, 1)]
+        settle(gate, measured(flying.result(), PER_TOKEN, Usage(7, 0)))
+        await asyncio.gather(too_large, late, return_exceptions=True)
+
+    rig.configure({COST: 100}, **PRICED)
+    run = await rig.start(agent(), program=program)
+    assert "requires a 101 microUSD reservation with 93 remaining" in run.ending.error["message"]
+    assert [receipt.basis for receipt in run.receipts.values()] == ["measured"]
+
+
+async def test_a_free_model_needs_no_room_under_an_overspent_ceiling(rig):
+    async def program(gate):
+        await charge(gate, await ask_for(gate, 60), 500)
+        settle(gate, free(await reserve(gate, "local", tariff(input_per_million=0, output_per_million=0), 60, 60)))
+
+    rig.configure({COST: 100}, **PRICED)
+    assert (await rig.start(agent(), program=program)).ending.outcome == "ok"
 
 
 @pytest.mark.parametrize("seed", range(40))
