@@ -71,8 +71,8 @@ def test_tenants_take_turns_and_one_with_no_live_run_always_starts(start_priced,
 def test_beside_a_heavy_tenant_a_short_run_takes_at_most_three_times_as_long(start_priced, model):
     planter = start_priced(PLNT_MAX_LIVE_RUNS="15", PLNT_MAX_QUEUED_RUNS="5")
     heavy, light = planter.tenant(), planter.tenant()
-    batch, short = heavy.agent({"may_repeat": ["read_file"]}), light.agent()
-    busy = model.script(*(look(f"{name}.txt", delay=1) for name in "abcdefgh"), answer())
+    batch, short = heavy.agent(), light.agent()
+    steps = [look(f"{name}.txt", delay=1) for name in "abcdefgh"]
 
     def seconds():
         started = time.monotonic()
@@ -81,8 +81,8 @@ def test_beside_a_heavy_tenant_a_short_run_takes_at_most_three_times_as_long(sta
 
     alone = statistics.median(seconds() for _ in range(3))
     for _ in range(20):
-        heavy.start(batch, busy)
-    assert heavy.post_run(batch, busy).status_code == 429
+        heavy.start(batch, model.script(*steps, answer()))
+    assert heavy.post_run(batch).status_code == 429
     assert statistics.median(seconds() for _ in range(3)) <= 3 * alone
 
 
