@@ -1,5 +1,6 @@
 """The command line that confines a command: bubblewrap for what it sees, prlimit for what it uses."""
 
+import glob
 import os
 import re
 import shutil
@@ -8,6 +9,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from runs.kernel.errors import CallFailed
@@ -22,12 +24,30 @@ SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 _ISOLATION = "--unshare-all --unshare-user --disable-userns --die-with-parent --cap-drop ALL --hostname sandbox"
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives", "/etc/ld.so.cache")
-_HOSTS = Path(__file__).with_name("sandbox_hosts")
+_OWN_ETC = Path(__file__).with_name("sandbox_etc")  # In place of the host's users, groups and host names.
+_USER_ID = "1000"  # As those files have it.
+# Settings that packages keep in /etc and cannot start without. They are named one by one, since the files beside
+# them (jmxremote.password, net.properties, Maven's settings.xml) can hold passwords.
+_PUBLIC_SETTINGS = (
+    "/etc/java*/**/jvm*.cfg",
+    "/etc/java*/**/logging.properties",
+    "/etc/java*/**/jaxp.properties",
+    "/etc/java*/**/security/java.security",
+    "/etc/java*/**/security/**/*.policy",
+    "/etc/java*/**/security/nss.cfg",
+    "/etc/java*/**/security/blocked.certs",
+    "/etc/java*/**/security/public_suffix_list.dat",
+    "/etc/crypto-policies/back-ends/java.config",
+    "/etc/maven/m2.conf",
+    "/etc/maven/logging/simplelogger.properties",
+)
 _ENVIRONMENT = {
     "HOME": "/tmp",
     "USER": "planter",
     "LANG": "C.UTF-8",
     "NO_COLOR": "1",
+    "TERM": "dumb",
+    "JAVA_TOOL_OPTIONS": "-Xmx1g",  # Java sizes its heap by the machine's memory, not by the sandbox's.
     "PYTHONUNBUFFERED": "1",  # So that a command that is stopped has shown its output.
     "PYTHONDONTWRITEBYTECODE": "1",  # Cached bytecode hides an edit of equal length within the same second.
 }
@@ -65,7 +85,7 @@ def confined(argv: Sequence[str], files: str, source: WorkspaceSource, status_fd
         line += ["--setenv", name, value]
     for folder in ("/tmp", "/dev/shm"):
         line += ["--size", str(TMP_BYTES), "--tmpfs", folder]
-    line += [*_read_only(source), "--ro-bind", str(_HOSTS), "/etc/hosts"]
+    line += [*_read_only(source), *_etc(), "--uid", _USER_ID, "--gid", _USER_ID]
     line += ["--bind", files, MOUNT_POINT, "--chdir", MOUNT_POINT, "--remount-ro", "/dev", "--remount-ro", "/"]
     if status_fd is not None:
         line += ["--json-status-fd", str(status_fd)]
@@ -76,6 +96,17 @@ def confined(argv: Sequence[str], files: str, source: WorkspaceSource, status_fd
 
 def search_path(source: WorkspaceSource) -> str:
     return ":".join([*filter(os.path.isdir, (f"{mount}/bin" for mount in _mounts(source))), SYSTEM_PATH])
+
+
+@cache
+def _etc() -> list[str]:
+    line = []
+    for name in ("hosts", "passwd", "group"):
+        line += ["--ro-bind", str(_OWN_ETC / name), f"/etc/{name}"]
+    for pattern in _PUBLIC_SETTINGS:
+        for path in glob.glob(pattern, recursive=True):
+            line += ["--ro-bind-try", path, path]
+    return line
 
 
 def _mounts(source: WorkspaceSource) -> list[str]:

@@ -2,10 +2,11 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, ConfigDict, Field
 
+from runs.kernel.documents.lenient import as_meant
 from runs.kernel.documents.parsing import Fault, Section, validate
 from runs.kernel.errors import CallFailed, UnusableCall
 from runs.kernel.text import Json, cut
@@ -45,16 +46,15 @@ def built_in(
     preview: Action[str] | None = None,
 ) -> Tool:
     required = [key for key, field in arguments.model_fields.items() if field.is_required()]
+    schema = {"type": "object", "properties": properties} | ({"required": required} if required else {})
 
     def parse(args: Json) -> Json:
-        given: dict[str, Any] = {key: value for key, value in args.items() if value is not None}
         try:
-            return dict(vars(validate(arguments, given)))
+            return dict(vars(validate(arguments, as_meant(schema, args))))
         except Fault as fault:
             usage = f"{name}({', '.join(key if key in required else key + '?' for key in properties)})"
             raise UnusableCall(f"{name} was not run. {cut(str(fault), 300)}. Call it as {usage}.") from None
 
-    schema = {"type": "object", "properties": properties} | ({"required": required} if required else {})
     previewing = partial(_act, name, preview) if preview else None
     return Tool(name, description, schema, effect, parse, partial(_act, name, action), preview=previewing)
 

@@ -1,5 +1,7 @@
 """The tool `read_file`."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Self
 
 from pydantic import Field, field_validator, model_validator
@@ -8,10 +10,10 @@ from runs.kernel.text import Json
 from runs.kernel.tools.base import Context, Output
 from runs.kernel.tools.builtin import INTEGER, STRING, Arguments, PathText, built_in
 from runs.kernel.workspace import OpenWorkspace
-from runs.kernel.workspace.hidden import HEAD_BYTES
+from runs.kernel.workspace.guess import guess
 from runs.kernel.workspace.jobs import Job, finish
-from runs.kernel.workspace.pages import Mask, page
-from runs.kernel.workspace.view import View, meant
+from runs.kernel.workspace.pages import page
+from runs.kernel.workspace.view import HEAD_BYTES, File, Missing, View, meant
 
 
 class ReadArguments(Arguments):
@@ -38,16 +40,21 @@ class ReadArguments(Arguments):
 
 
 async def _read(workspace: OpenWorkspace, context: Context, args: Json) -> Output:
-    path, start, end = meant(args["path"]), args["start"] or 1, args["end"]
-    with workspace.view.find(path) as entry, entry.open() as file:
-        if start == 1 or len(file.head) < HEAD_BYTES:  # It is in hand already, and a thread would cost more.
-            return Output(finish(page(file, start, end, context.keyring.mask)))
-    return Output(await workspace.in_turns(_far_page(workspace.view, path, start, end, context.keyring.mask)))
+    view, path = workspace.view, meant(args["path"])
+    read = partial(page, start=args["start"] or 1, end=args["end"], mask=context.keyring.mask)
+    note = ""
+    try:
+        with view.find(path) as entry, entry.open() as file:
+            if len(file.head) < HEAD_BYTES:  # It is in hand already, and a thread would cost more.
+                return Output(finish(read(file)))
+    except Missing:
+        path, note = await workspace.in_turns(guess(view, path, may_be_folder=False))
+    return Output(note + await workspace.in_turns(_opened(view, path, read)))
 
 
-def _far_page(view: View, path: str, start: int, end: int | None, mask: Mask) -> Job[str]:
+def _opened(view: View, path: str, read: Callable[[File], Job[str]]) -> Job[str]:
     with view.find(path) as entry, entry.open() as file:
-        return (yield from page(file, start, end, mask))
+        return (yield from read(file))
 
 
 READ_FILE = built_in(

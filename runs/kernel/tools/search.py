@@ -1,7 +1,8 @@
 """The tool `search`, on RE2, which takes linear time and lets go of the interpreter while it matches."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+import re
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
 from typing import Any
 
 from pydantic import Field
@@ -10,16 +11,19 @@ from runs.kernel.errors import CallFailed
 from runs.kernel.text import Json, byte_size, cut
 from runs.kernel.tools.base import Context, Output
 from runs.kernel.tools.builtin import STRING, Arguments, PathText, built_in
+from runs.kernel.tools.sieve import blocks_of, sift
 from runs.kernel.workspace import OpenWorkspace
-from runs.kernel.workspace.hidden import HEAD_BYTES
+from runs.kernel.workspace.encoding import decoded
 from runs.kernel.workspace.jobs import Job
-from runs.kernel.workspace.pages import PAGE_BYTES, text_chunks
-from runs.kernel.workspace.view import Entry, File, View, meant, shown
+from runs.kernel.workspace.pages import PAGE_BYTES, Mask, check_for_key, masked
+from runs.kernel.workspace.scope import scope_of
+from runs.kernel.workspace.view import Entry, View, meant, shown
 
 _MAX_MATCHES = 100
 _LINE_BYTES = 240
 _MAX_PROGRAM = 5000  # Matching is linear in the text, but also in the size of the compiled pattern.
-_OVERLAP = 1024  # Between the pieces of a line that is too long to hold.
+_MAX_SIFTED_PROGRAM = 500  # With a larger one, a batch could take far longer than a turn.
+_WHOLE_TEXT = re.compile(r"\\[Az]|\(\?\w*-")  # These can tell a file from a batch of files.
 _MORE = "[There are more matches. Narrow the pattern or the path.]"
 
 
@@ -29,27 +33,44 @@ class SearchArguments(Arguments):
 
 
 class _Search:
-    def __init__(self, pattern: str) -> None:
-        self._regex = _compile(pattern)
+    def __init__(self, pattern: str, mask: Mask) -> None:
+        self._regex, self._mask = _compile(pattern), mask
+        self._may_sift = self._regex.programsize <= _MAX_SIFTED_PROGRAM and not _WHOLE_TEXT.search(pattern)
         self.lines: list[str] = []
         self._room = PAGE_BYTES - len(_MORE)
-        self.full = False
+        self._full = False
+
+    def scan_folder(self, view: View, entries: Iterator[Entry], takes: Callable[[str], bool] | None) -> Job[None]:
+        files = (entry if entry.kind == "file" and (not takes or takes(entry.path)) else None for entry in entries)
+        paths = sift(files, self._regex) if self._may_sift else (file and file.path for file in files)
+        for path in paths:
+            if path:
+                with suppress(OSError), view.find(path) as entry:  # Binary, hidden by its content, unreadable or gone.
+                    yield from self.scan(entry)
+                if self._full:
+                    return
+            yield
 
     def scan(self, entry: Entry) -> Job[None]:
         with entry.open() as file:
+            yield from check_for_key(file)
             number, reported = 1, 0
-            for block in _blocks(file):
+            for block in blocks_of(file):
                 for index, line in self._matches(block):
                     if number + index > reported:
                         reported = number + index
                         self._add(f"{shown(entry.path)}:{reported}: {line}")
-                    if self.full:
+                    if self._full:
                         return
                     yield
                 number += block.count(b"\n")
                 yield
 
     def _matches(self, block: bytes) -> Iterator[tuple[int, str]]:
+        if not self._regex.search(block):
+            return
+        # What is matched is what a read shows. Otherwise patterns could spell out a secret, a letter at a time.
+        block = masked(block, self._mask)
         position = index = 0
         while position < len(block) and (match := self._regex.search(block, position)):
             at = match.start()
@@ -63,8 +84,8 @@ class _Search:
 
     def _add(self, line: str) -> None:
         self._room -= byte_size(line) + 1
-        self.full = self._room < 0 or len(self.lines) == _MAX_MATCHES
-        self.lines.append(_MORE if self.full else line)
+        self._full = self._room < 0 or len(self.lines) == _MAX_MATCHES
+        self.lines.append(_MORE if self._full else line)
 
 
 def _compile(pattern: str) -> Any:
@@ -83,43 +104,29 @@ def _compile(pattern: str) -> Any:
     return regex
 
 
-def _blocks(file: File) -> Iterator[bytes]:
-    """Whole lines, several at a time."""
-    rest = b""
-    for chunk in text_chunks(file):
-        lines, newline, rest = (rest + chunk).rpartition(b"\n")
-        if newline:
-            yield (lines + newline).replace(b"\r\n", b"\n")
-        elif len(rest) > HEAD_BYTES:
-            yield rest
-            rest = rest[-_OVERLAP:]
-    if rest:
-        yield rest
-
-
 def _excerpt(line: bytes, at: int) -> str:
     start = max(0, min(at - _LINE_BYTES // 3, len(line) - _LINE_BYTES))
     end = start + _LINE_BYTES
-    return "…" * (start > 0) + line[start:end].decode(errors="replace") + "…" * (end < len(line))
+    before = "…" if start > 0 else ""
+    after = "…" if end < len(line) else ""
+    return before + decoded(line[start:end]) + after
 
 
-def _results(view: View, pattern: str, path: str) -> Job[str]:
-    search = _Search(pattern)
-    with view.find(path) as top:
-        if top.kind != "folder":
+def _results(view: View, pattern: str, path: str, mask: Mask) -> Job[str]:
+    search = _Search(pattern, mask)
+    start, note, takes = yield from scope_of(view, path)
+    with view.find(start) as top:
+        if top.kind == "folder":
+            with closing(view.walk(top)) as entries:
+                yield from search.scan_folder(view, entries, takes)
+        else:
             yield from search.scan(top)
-        for entry in view.walk(top) if top.kind == "folder" else ():
-            if entry.kind == "file":
-                with suppress(OSError):  # Binary, hidden by its content, unreadable or gone.
-                    yield from search.scan(entry)
-            if search.full:
-                break
-            yield
-    return "\n".join(search.lines) or "[No matches.]"
+    return note + ("\n".join(search.lines) or "[No matches.]")
 
 
-async def _search(workspace: OpenWorkspace, _: Context, args: Json) -> Output:
-    return Output(await workspace.in_turns(_results(workspace.view, args["pattern"], meant(args["path"]))))
+async def _search(workspace: OpenWorkspace, context: Context, args: Json) -> Output:
+    job = _results(workspace.view, args["pattern"], meant(args["path"]), context.keyring.mask)
+    return Output(await workspace.in_turns(job))
 
 
 SEARCH = built_in(

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from runs.kernel.workspace.copies import LINK_MODE, Copy, Original, git_mode, stamp_of
 from runs.kernel.workspace.jobs import Job
+from runs.kernel.workspace.pages import check_for_key
 from runs.kernel.workspace.view import Entry, Kind, Missing, shown
 
 _CACHE = re.compile(
@@ -45,7 +46,9 @@ def changes_in(copy: Copy) -> Job[list[Change]]:
                 raise OSError(errno.EFBIG, "the changed files are far over the workspace's size limit")
             if change := (yield from _compare(copy, entry, before, git_mode(status))):
                 changes.append(change)
-    return changes + [Change(path, original, 0) for path, original in originals.items()]
+    # A copy from an earlier release may hold files that are hidden now. They were not deleted.
+    gone = (original for path, original in originals.items() if not copy.view.rules.hides_path(path))
+    return changes + [Change(original.path, original, 0) for original in gone]
 
 
 def digest_of(changes: list[Change]) -> str:
@@ -75,6 +78,9 @@ def _compare(copy: Copy, entry: Entry, before: Original | None, mode: int) -> Jo
     if entry.kind == "link" and not copy.view.kind_in_sight(entry):
         return None
     try:
+        if entry.kind == "file":
+            with entry.open() as file:
+                yield from check_for_key(file)
         digest = yield from _hash(content_of(entry))
     except Missing:
         return None

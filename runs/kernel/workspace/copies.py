@@ -18,9 +18,10 @@ from typing import BinaryIO, NamedTuple, TextIO
 
 from runs.kernel.errors import Refusal
 from runs.kernel.workspace.disk import Size, check_size, remove, unfinished_folder
-from runs.kernel.workspace.hidden import HEAD_BYTES, Rules, folded
+from runs.kernel.workspace.hidden import Rules, folded
 from runs.kernel.workspace.jobs import Job
-from runs.kernel.workspace.view import Entry, File, View
+from runs.kernel.workspace.pages import check_for_key
+from runs.kernel.workspace.view import HEAD_BYTES, Entry, File, Missing, View
 
 LINK_MODE = 0o120000
 _SESSION_ID = re.compile(r"[\w-][\w.-]{0,127}")
@@ -60,7 +61,9 @@ class Copy:
         self.files = self.folder / "files"
         terms = json.loads((self.folder / "terms").read_bytes())
         self.max_bytes: int = terms["max_bytes"]
-        self.view = View(str(self.files), Rules(None, set(terms["sealed"]), terms["outer"], terms["ignores"]))
+        rules = Rules(None, set(terms["sealed"]), terms["outer"], terms["ignores"])
+        rules.ignore_case |= terms.get("ignore_case", False)
+        self.view = View(str(self.files), rules)
 
     def originals(self) -> Iterator[Original]:
         with open(self.folder / "index") as index:
@@ -85,7 +88,7 @@ def make_copy(view: View, home: Path, session_id: str, max_bytes: int) -> Job[No
             yield from copier.run()
         rules = view.rules
         terms = {"sealed": [*rules.sealed, *copier.withheld], "outer": rules.outer, "ignores": rules.ignores}
-        (folder / "terms").write_text(json.dumps(terms | {"max_bytes": max_bytes}))
+        (folder / "terms").write_text(json.dumps(terms | {"ignore_case": rules.ignore_case, "max_bytes": max_bytes}))
         try:
             folder.rename(destination)
         except OSError:
@@ -136,7 +139,12 @@ class _Copier:
                 self._withhold(entry)
                 return
             with file:
-                yield from self._copy_file(entry.path, file)
+                try:
+                    yield from check_for_key(file)
+                except Missing:
+                    self._withhold(entry)
+                else:
+                    yield from self._copy_file(entry.path, file)
 
     def _copy_link(self, entry: Entry) -> None:
         target, path = entry.target(), self._target + entry.path

@@ -13,12 +13,12 @@ _CODECS = {  # UTF-32's mark starts with UTF-16's, so it comes first.
     codecs.BOM_UTF16_BE: "utf-16-be",
     codecs.BOM_UTF8: "utf-8",
 }
-MARKS = tuple(_CODECS)
+_MARKS = tuple(_CODECS)
 
 
 class Encoding:
     def __init__(self, head: bytes) -> None:
-        self.mark = next(filter(head.startswith, MARKS), b"")
+        self.mark = next(filter(head.startswith, _MARKS), b"")
         self.codec = _CODECS.get(self.mark, "utf-8")
         self._errors = "surrogateescape" if self.codec == "utf-8" else "surrogatepass"
 
@@ -38,7 +38,7 @@ class Encoding:
 
 def in_utf8(content: bytes) -> bytes:
     """A file's content, or its start."""
-    if not content.startswith(MARKS):
+    if not content.startswith(_MARKS):
         return content
     encoding = Encoding(content)
     return b"".join(encoding.as_utf8([content.removeprefix(encoding.mark)]))

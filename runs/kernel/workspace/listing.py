@@ -9,6 +9,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from runs.kernel.text import byte_size
+from runs.kernel.workspace.ignore_files import changed_at
 from runs.kernel.workspace.jobs import Job
 from runs.kernel.workspace.view import View, shown
 
@@ -77,27 +78,18 @@ def overview(view: View) -> str:
     """The prompt's listing, remembered until a folder or .gitignore behind it changes."""
     rules = view.rules.outer, view.rules.sealed
     known = _listings.get(view.root)
-    if known and known.rules == rules and all(_changed_at(path) == at for path, at in known.changed.items()):
+    if known and known.rules == rules and all(changed_at(path) == at for path, at in known.changed.items()):
         return known.text
     folders = _sample(view)
     text = "\n".join(sorted(_share_out(folders))) or "(no files)"
-    behind = [
-        *folders,
-        *(folder + ".gitignore" for folder in folders if _changed_at(f"{view.root}/{folder}.gitignore")),
-    ]
-    changed = {path: _changed_at(path) for path in (f"{view.root}/{each}" for each in behind)}
+    lists = [f"{view.root}/{folder}{name}" for folder in folders for name in (".gitignore", ".git/info/exclude")]
+    behind = [*(f"{view.root}/{folder}" for folder in folders), *filter(changed_at, lists)]
+    changed = {path: changed_at(path) for path in behind}
     if max(changed.values()) < view.rules.read_at - _SETTLED_NS:
         if len(_listings) >= _REMEMBERED:
             _listings.clear()
         _listings[view.root] = _Remembered(text, rules, changed)
     return text
-
-
-def _changed_at(path: str) -> int:
-    try:
-        return os.stat(path).st_ctime_ns
-    except OSError:
-        return 0
 
 
 def _sample(view: View) -> dict[str, list[str]]:

@@ -6,26 +6,48 @@ from itertools import chain
 
 from runs.kernel.text import byte_size, cut
 from runs.kernel.workspace.encoding import Encoding, decoded, is_binary
+from runs.kernel.workspace.hidden import holds_private_key
 from runs.kernel.workspace.jobs import Job
-from runs.kernel.workspace.view import File
+from runs.kernel.workspace.view import HEAD_BYTES, File, Missing
 
 PAGE_BYTES = 16_000
 MASK_MARGIN = 4096  # Read past a cut, so that a secret which straddles it is still recognised.
 _TEXT_BYTES = PAGE_BYTES - 200  # The rest is for the note that says how to go on.
+_KEY_OVERLAP = 512
+_REMEMBERED = 1024
 
 Mask = Callable[[str], str]
 
+_keyless: set[tuple[int, ...]] = set()  # Long files that were read to the end, so that the next page need not be.
 
-def check_text(file: File) -> None:
-    if is_binary(file.head):
-        raise OSError(errno.EINVAL, f"it is a binary file of {file.status.st_size:,} bytes, not text")
+
+def check_for_key(file: File) -> Job[None]:
+    """Raises `Missing` if a text file holds a private key past its head, which was checked as it was opened."""
+    status = file.status
+    stamp = status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns
+    if len(file.head) < HEAD_BYTES or stamp in _keyless or is_binary(file.head):
+        return
+    before = b""
+    for chunk in text_chunks(file):
+        if holds_private_key(before + chunk):
+            raise Missing
+        before = chunk[-_KEY_OVERLAP:]
+        yield
+    if len(_keyless) >= _REMEMBERED:
+        _keyless.clear()
+    _keyless.add(stamp)
 
 
 def text_chunks(file: File) -> Iterator[bytes]:
     """In UTF-8, with no byte order mark. Raises `OSError` for a file that is not text."""
-    check_text(file)
+    if is_binary(file.head):
+        raise OSError(errno.EINVAL, f"it is a binary file of {file.status.st_size:,} bytes, not text")
     encoding = Encoding(file.head)
     return encoding.as_utf8(file.chunks(len(encoding.mark)))
+
+
+def masked(utf8: bytes, mask: Mask) -> bytes:
+    return mask(utf8.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
 
 def first_bytes(chunks: Iterable[bytes], size: int) -> bytes:
@@ -42,6 +64,7 @@ def numbered(lines: Iterable[str], start: int) -> str:
 
 
 def page(file: File, start: int, end: int | None, mask: Mask) -> Job[str]:
+    yield from check_for_key(file)
     chunks = text_chunks(file)
     if start > 1:
         chunks = yield from _from_line(chunks, start)

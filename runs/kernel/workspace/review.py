@@ -11,7 +11,7 @@ from runs.kernel.workspace.disk import refusing
 from runs.kernel.workspace.encoding import decoded, in_utf8, is_binary
 from runs.kernel.workspace.git_diff import Blob, git_diff
 from runs.kernel.workspace.jobs import Job, in_turns
-from runs.kernel.workspace.pages import Mask
+from runs.kernel.workspace.pages import Mask, masked
 from runs.kernel.workspace.view import shown
 
 MAX_DIFF_BYTES = 200_000
@@ -70,7 +70,7 @@ def _small_enough(changes: list[Change]) -> Iterator[Change]:
 
 def _blob(path: str, mode: int, content: bytes, mask: Mask) -> Blob:
     if not is_binary(content):
-        content = mask(in_utf8(content).decode(errors="surrogateescape")).encode(errors="surrogateescape")
+        content = masked(in_utf8(content), mask)
     return Blob(path, mode, content)
 
 

@@ -8,14 +8,16 @@ import errno
 import os
 import re
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Literal, NamedTuple
 
-from runs.kernel.workspace.hidden import HEAD_BYTES, READ_FLAGS, Rules, holds_private_key
+from runs.kernel.workspace.hidden import Rules, holds_private_key
 from runs.kernel.workspace.source import within
 
+HEAD_BYTES = 65_536  # How much of a file is read as it is opened.
+READ_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 MOUNT_POINT = "/workspace"  # Where a command sees the workspace, and so how its output names files.
 _FOLDER_FLAGS = READ_FLAGS | os.O_DIRECTORY
 _MAX_DEPTH = 100
@@ -132,7 +134,7 @@ class View:
             if not self.rules.hides(folder, name, kinds[name] == "folder"):
                 yield Entry(fd, folder, name, kinds[name])
 
-    def walk(self, top: Entry, unreadable: Unreadable = lambda *_: None) -> Iterator[Entry]:
+    def walk(self, top: Entry, unreadable: Unreadable = lambda *_: None) -> Generator[Entry]:
         """All below the folder `top`, each folder before its contents. Links are not followed."""
         fd = None
         try:
@@ -160,14 +162,14 @@ class View:
                 os.close(trail.pop()[0])
                 continue
             entry = Entry(fd, folder, name, _kind_at(fd, name))
-            if self.rules.hides(folder, name, entry.kind == "folder") or not (entry.kind or to_write):
+            if entry.kind is None and to_write:
+                return self._new_file(fd, folder, [name, *reversed(names)])
+            if entry.kind is None or self.rules.hides(folder, name, entry.kind == "folder"):
                 raise Missing
             if entry.kind == "link":
                 if (links := links + 1) > _MAX_LINKS:
                     raise Missing
                 names += self._names(entry.target(), self.rules.root or MOUNT_POINT)
-            elif entry.kind is None:
-                return self._new_file(fd, folder, [name, *reversed(names)])
             elif names or entry.kind == "folder":
                 trail.append((_enter(entry, to_write), entry.path + "/"))
             else:
@@ -212,9 +214,11 @@ def _kind_at(fd: int, name: str) -> Kind | None:
 
 
 def _kind_of(item: os.DirEntry[str]) -> Kind:
+    if item.is_file(follow_symlinks=False):
+        return "file"
     if item.is_symlink():
         return "link"
-    return "file" if item.is_file() else "folder" if item.is_dir() else "other"
+    return "folder" if item.is_dir() else "other"
 
 
 def shown(path: str) -> str:

@@ -192,3 +192,33 @@ async def test_output_counts_toward_the_heap_limit_as_it_arrives(rig, model, sle
     record = await rig.start(bundle, script, read_only=False)
     assert record.of("tool_result")[0]["limit"] == "provider_heap_words"
     assert record.ending.outcome == "ok"
+
+
+async def test_terminal_codes_are_taken_out(desk):
+    await desk.open(writable=True)
+    codes = r"\e[1;31mred\e[0m\e[K \e]8;;http://a\e\\link\e]8;;\a\e(B\r\n10%%\r100%%\nb\bbold\n"
+    assert (await desk.shell(f"printf '{codes}'")).text == "Exit code 0.\nred link\n100%\nbold\n"
+
+
+async def test_a_command_has_a_user_of_its_own_and_none_of_the_host_s(desk):
+    await desk.open(writable=True)
+    assert (await desk.shell("whoami; id -gn; cut -d: -f1 /etc/passwd")).text.split()[3:] == [
+        *["planter"] * 3,
+        "nobody",
+    ]
+    files = (await desk.shell("find /etc -type f")).text
+    assert not any(name in files for name in ("shadow", "jmxremote", "net.properties", "settings.xml"))
+
+
+@pytest.mark.parametrize(
+    ("argv", "expected"),
+    [(["node", "-p", "os.userInfo().username"], "planter"), (["java", "Who.java"], "planter 36")],
+    ids=["node", "java"],
+)
+async def test_runtimes_that_look_in_etc_work(desk, argv, expected):
+    if not shutil.which({"java": "javac"}.get(argv[0], argv[0]), path=bubblewrap.SYSTEM_PATH):
+        pytest.skip(f"needs the program {argv[0]}")
+    says = 'System.getProperty("user.name") + " " + java.util.UUID.randomUUID().toString().length()'
+    source = f"class Who {{ public static void main(String[] a) {{ System.out.println({says}); }} }}"
+    await desk.open({"Who.java": source}, writable=True)
+    assert expected in await desk.text("execute", argv=argv, timeout=60)

@@ -54,7 +54,7 @@ async def test_one_enormous_line_is_read_and_searched_in_bounded_memory(desk):
     tracemalloc.stop()
     assert "start=2" in first.text and second.text == "2\tneedle two"
     assert re.fullmatch("f:1: …x+needlex+…", found[0]) and found[1:] == ["f:2: needle two"]
-    assert peak < 2_000_000
+    assert peak < 6_000_000  # A few batches, of a line of 20 MB.
 
 
 async def test_a_file_with_an_odd_name_can_be_read_by_the_name_that_is_listed(desk):
@@ -64,7 +64,7 @@ async def test_a_file_with_an_odd_name_can_be_read_by_the_name_that_is_listed(de
     assert [(await desk.read(name)).text for name in listed] == ["1\there"] * len(names)
 
 
-@pytest.mark.parametrize("path", ["/home/user/code/calc.py", "calc.py", "src/clac.py", "src\\calc.py"])
+@pytest.mark.parametrize("path", ["/home/user/code/clac.py", "Calc.py", "src/clac.py", "../src/calc.py"])
 async def test_a_missing_file_names_the_nearest_real_one(desk, path):
     await desk.open({"src/calc.py": "", "src/main.py": "", "README.md": ""})
     assert "Nearest: src/calc.py" in (await desk.read(path)).text

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.kernel.workspace.desk import PRIVATE_KEY, git, needs_git, tree
@@ -58,3 +60,10 @@ async def test_a_write_that_cannot_be_done_says_why_and_changes_nothing(desk, pa
 async def test_writes_add_up_toward_the_size_limit(desk):
     await desk.open(writable=True, max_bytes=1000)
     assert [(await desk.write(path, "x" * 400)).ok for path in "aabc"] == [True, True, True, False]
+
+
+@pytest.mark.parametrize("content", [{"name": "é", "private": True, "main": None}, [1, {}]])
+async def test_a_json_file_s_content_may_be_the_value_itself(desk, content):
+    await desk.open(writable=True)
+    assert (await desk.write("package.json", content)).ok
+    assert json.loads((desk.copy / "package.json").read_bytes()) == content

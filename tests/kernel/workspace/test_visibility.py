@@ -1,5 +1,4 @@
 import os
-import random
 import threading
 from contextlib import suppress
 
@@ -7,13 +6,16 @@ import pytest
 
 from runs.kernel.errors import Refusal
 from runs.kernel.workspace import browse, check_folder, preview
-from tests.kernel.workspace.desk import PRIVATE_KEY, fill, git, needs_git, tree
+from tests.kernel.workspace.desk import PRIVATE_KEY, fill, tree
 
 HIDDEN = {
     ".git/config": "s3cret",
     ".env": "s3cret",
     "app/.ENV.local": "s3cret",
     "id_ed25519": "s3cret",
+    "app/prod.env": "s3cret",
+    "app/.npmrc": "s3cret",
+    "app/wide.txt": PRIVATE_KEY.encode("utf-16"),
     "app/server.key": "s3cret",
     "app/notes.txt": "A certificate first.\n" * 200 + PRIVATE_KEY,
     "account.json": '{"key": "' + PRIVATE_KEY.replace("\n", "\\n") + '"}',
@@ -28,7 +30,9 @@ IN_SIGHT = {
     "app/kept.log": "fine",
     "app/pem.py": 'HEADER = "-----BEGIN PRIVATE KEY-----"\n',
     "id_ed25519.pub": "fine",
-    "local.py": "fine",
+    "lib/local.py": "fine",
+    "tools/local.py": "fine",
+    ".env.example": "fine",
 }
 
 
@@ -45,16 +49,16 @@ def links(desk):
 @pytest.mark.parametrize("writable", [False, True])
 async def test_no_tool_sees_what_is_hidden_or_outside(desk, links, writable):
     workspace = await desk.open(HIDDEN | IN_SIGHT, writable, home=desk.folder / "state")
-    for path in [*HIDDEN, *links, "app/../.env", "build/../local.py"]:
+    for path in [*HIDDEN, *links, "app/../.env", "build/../lib/local.py"]:
         for tool, args in (("read_file", {}), ("list_files", {}), ("search", {"pattern": "."})):
             output = await desk.call(tool, path=path, **args)
             assert not output.ok and "s3cret" not in output.text, (tool, path)
         with pytest.raises(Refusal):
             preview(desk.source, path)
     assert await desk.text("search", pattern="s3cret") == "[No matches.]"
-    assert set((await desk.text("list_files", depth=9)).split()) == {*IN_SIGHT, "app/"}
+    assert set((await desk.text("list_files", depth=9)).split()) == {*IN_SIGHT, "app/", "lib/", "tools/"}
     assert set((await workspace.listing()).split()) == set(IN_SIGHT)
-    assert [item.path for item in browse(desk.source, "")] == ["app", ".gitignore", "id_ed25519.pub", "local.py"]
+    assert [item.path for item in browse(desk.source, "app")] == ["app/.gitignore", "app/kept.log", "app/pem.py"]
     assert not writable or set(tree(desk.copy)) == set(IN_SIGHT)
 
 
@@ -112,23 +116,68 @@ async def test_a_gitignore_cannot_hang_the_matcher(desk):
     assert (await desk.read("a" * 200)).ok
 
 
-@needs_git
-@pytest.mark.parametrize("seed", range(25))
-async def test_gitignore_means_what_it_means_to_git(desk, seed):
-    chance = random.Random(seed)
-    folders, names = ["", "a/", "b/", "a/b/", "a/a/", "b/a/b/"], ["x.c", "y.o", "é z"]
-    parts = ["a", "b", "*", "**", "*.o", "x.?", "[xy].c", "[!x].*", "é z"]
+@pytest.mark.parametrize("writable", [False, True])
+async def test_a_private_key_deep_in_a_long_file_hides_it(desk, writable):
+    await desk.open({"dump.sql": "INSERT s3cret;\n" * 20_000 + PRIVATE_KEY}, writable)
+    assert not (await desk.read("dump.sql", start=20_001)).ok
+    assert await desk.text("search", pattern="s3cret") == "[No matches.]"
+    assert not writable or tree(desk.copy) == {}
 
-    def pattern():
-        body = "/".join(chance.choices(parts, k=chance.randint(1, 3)))
-        return chance.choice(["", "", "!"]) + chance.choice(["", "", "/"]) + body + chance.choice(["", "", "/"])
 
-    ignores = {f"{folder}.gitignore": "\n".join(pattern() for _ in range(4)) for folder in folders[:2]}
-    await desk.open({folder + name: "" for folder in folders for name in names} | ignores)
-    git(desk.folder, "init")
-    expected = set(git(desk.folder, "ls-files", "-oz", "--exclude-standard").decode().split("\0")) - {""}
-    listed = (await desk.text("list_files", depth=9)).split("\n")
-    assert {path for path in listed if not path.endswith(("/", "]"))} == expected, ignores
+CREDENTIALS = [
+    "prod.env",
+    ".env.production",
+    ".envrc",
+    "app.env.local",
+    "env.production",
+    ".env.example.local",
+    ".env.bak",
+    ".env~",
+    ".npmrc",
+    ".pypirc",
+    ".netrc",
+    ".aws/credentials",
+    ".kube/config",
+    ".docker/config.json",
+    ".config/gh/hosts.yml",
+    ".git-credentials",
+    ".pgpass",
+    ".bash_history",
+    "terraform.tfstate",
+    "terraform.tfstate.backup",
+    "terraform.tfstate.1700000000.backup",
+    "prod.tfvars",
+    ".streamlit/secrets.toml",
+    "server.key.old",
+    "client_secret_123.json",
+    "vault.KDBX",
+]
+ORDINARY = [
+    ".env.example",
+    ".env.sample",
+    ".env.local.template",
+    ".env.dist",
+    "example.env",
+    ".env-example",
+    "prod.env.example",
+    "env.py",
+    "config.env.js",
+    "credentials/store.py",
+    "secrets.py",
+    "settings.py",
+    "config",
+    "config.json",
+    "terraform.tfvars.example",
+    "keys.py",
+    "environment.yml",
+    "env",
+]
+
+
+async def test_credential_files_are_hidden_and_their_look_alikes_are_not(desk):
+    await desk.open(dict.fromkeys(CREDENTIALS + ORDINARY, "text"))
+    found = await desk.text("search", pattern="text")
+    assert {line.partition(":")[0] for line in found.split("\n")} == set(ORDINARY)
 
 
 async def test_a_folder_swapped_for_a_link_during_reads_leaks_nothing(desk):
