@@ -69,6 +69,7 @@ class _Batch:
     def _match(self) -> list[str]:
         text = b"\n".join(self.texts)
         ends = list(accumulate(len(each) + 1 for each in self.texts))
+        self.texts.clear()
         paths, position = [], 0
         while position < len(text) and (match := self._regex.search(text, position)):
             index = bisect_right(ends, match.start())

@@ -66,4 +66,4 @@ def is_credential_file(folder: str, name: str, is_folder: bool) -> bool:
         return folder.lower().endswith(_IN_FOLDER[name])
     if "env" in name and _ENV.fullmatch(name):
         return not _EXAMPLE.fullmatch(name)
-    return _OTHERS.fullmatch(name) is not None
+    return name.endswith(("_history", "_key", ".json")) and _OTHERS.fullmatch(name) is not None

@@ -49,10 +49,17 @@ class Rules:
 
     def hides(self, folder: str, name: str, is_folder: bool) -> bool:
         """`folder` is known to be in sight."""
-        if is_credential_file(folder, name, is_folder) or (self.sealed and folded(folder + name) in self.sealed):
-            return True
-        layers = self._layers_of(folder)
-        return bool(layers) and _ignored(layers, name, is_folder)
+        return not self.in_sight(folder, {name: is_folder})
+
+    def in_sight(self, folder: str, names: dict[str, bool], *, are_all: bool = False) -> list[str]:
+        """`names` says of each whether it is a folder. If they `are_all` that `folder` has, no other is looked for."""
+        layers = self._layers_of(folder, are_all and CASE_MATTERS and names.keys().isdisjoint((".git", ".gitignore")))
+        kept = [name for name, is_folder in names.items() if not is_credential_file(folder, name, is_folder)]
+        if self.sealed:
+            kept = [name for name in kept if folded(folder + name) not in self.sealed]
+        if layers:
+            kept = [name for name in kept if not _ignored(layers, name, names[name])]
+        return kept
 
     def hides_path(self, path: str) -> bool:
         """Of a file, which need not exist."""
@@ -64,7 +71,7 @@ class Rules:
             folder += parent + "/"
         return self.hides(folder, name, False)
 
-    def _layers_of(self, folder: str) -> Layers:
+    def _layers_of(self, folder: str, has_no_patterns: bool = False) -> Layers:
         if (layers := self._layers.get(folder)) is not None:
             return layers
         if folder:
@@ -73,7 +80,7 @@ class Rules:
             layers = tuple((verdict, way + step) for verdict, way in self._layers_of(parent))
         else:
             layers = self._compiled(self.outer)
-        if self.root and (text := self._patterns_in(folder)):
+        if self.root and not has_no_patterns and (text := self._patterns_in(folder)):
             self.ignores[folder] = text
         if folder in self.ignores:
             layers = (*self._compiled([(self.ignores[folder], "")]), *layers)

@@ -126,13 +126,13 @@ class View:
                 return "file"
         return None
 
-    def entries(self, fd: int, folder: str, most: int | None = None) -> Iterator[Entry]:
+    def entries(self, fd: int, folder: str, most: int | None = None) -> list[Entry]:
         """By name, from the first `most` that the system gives."""
         with os.scandir(fd) as scan:
             kinds = {item.name: _kind_of(item) for item in islice(scan, most)}
-        for name in sorted(kinds):
-            if not self.rules.hides(folder, name, kinds[name] == "folder"):
-                yield Entry(fd, folder, name, kinds[name])
+        names = {name: kind == "folder" for name, kind in kinds.items()}
+        in_sight = self.rules.in_sight(folder, names, are_all=most is None)
+        return [Entry(fd, folder, name, kinds[name]) for name in sorted(in_sight)]
 
     def walk(self, top: Entry, unreadable: Unreadable = lambda *_: None) -> Generator[Entry]:
         """All below the folder `top`, each folder before its contents. Links are not followed."""

@@ -1,5 +1,6 @@
 import asyncio
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -202,10 +203,8 @@ async def test_terminal_codes_are_taken_out(desk):
 
 async def test_a_command_has_a_user_of_its_own_and_none_of_the_host_s(desk):
     await desk.open(writable=True)
-    assert (await desk.shell("whoami; id -gn; cut -d: -f1 /etc/passwd")).text.split()[3:] == [
-        *["planter"] * 3,
-        "nobody",
-    ]
+    output = await desk.shell("whoami; id -gn; cut -d: -f1 /etc/passwd")
+    assert output.text == "Exit code 0.\nplanter\nplanter\nplanter\nnobody\n"
     files = (await desk.shell("find /etc -type f")).text
     assert not any(name in files for name in ("shadow", "jmxremote", "net.properties", "settings.xml"))
 

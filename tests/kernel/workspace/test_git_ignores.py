@@ -1,6 +1,5 @@
 """What git ignores is hidden, with the real git as the judge."""
 
-import os
 import random
 
 from runs.kernel.workspace import session_patch
@@ -32,7 +31,7 @@ async def test_generated_patterns_mean_what_they_mean_to_git(desk):
     chance = random.Random(1)
     fill(desk.folder, {folder + name: "" for folder in FOLDERS for name in NAMES})
     git(desk.folder, "init")
-    for _ in range(int(os.environ.get("IGNORE_ROUNDS", "150"))):
+    for _ in range(150):
         lists = {
             name: chance.choice(["\n", "\r\n"]).join(pattern(chance) for _ in range(4))
             for name in (".gitignore", "a/.gitignore", ".git/info/exclude")

@@ -124,60 +124,23 @@ async def test_a_private_key_deep_in_a_long_file_hides_it(desk, writable):
     assert not writable or tree(desk.copy) == {}
 
 
-CREDENTIALS = [
-    "prod.env",
-    ".env.production",
-    ".envrc",
-    "app.env.local",
-    "env.production",
-    ".env.example.local",
-    ".env.bak",
-    ".env~",
-    ".npmrc",
-    ".pypirc",
-    ".netrc",
-    ".aws/credentials",
-    ".kube/config",
-    ".docker/config.json",
-    ".config/gh/hosts.yml",
-    ".git-credentials",
-    ".pgpass",
-    ".bash_history",
-    "terraform.tfstate",
-    "terraform.tfstate.backup",
-    "terraform.tfstate.1700000000.backup",
-    "prod.tfvars",
-    ".streamlit/secrets.toml",
-    "server.key.old",
-    "client_secret_123.json",
-    "vault.KDBX",
-]
-ORDINARY = [
-    ".env.example",
-    ".env.sample",
-    ".env.local.template",
-    ".env.dist",
-    "example.env",
-    ".env-example",
-    "prod.env.example",
-    "env.py",
-    "config.env.js",
-    "credentials/store.py",
-    "secrets.py",
-    "settings.py",
-    "config",
-    "config.json",
-    "terraform.tfvars.example",
-    "keys.py",
-    "environment.yml",
-    "env",
-]
+CREDENTIALS = """
+    prod.env .env.production .envrc app.env.local env.production .env.example.local .env.bak .env~ .npmrc .pypirc
+    .netrc .aws/credentials .kube/config .docker/config.json .config/gh/hosts.yml .git-credentials .pgpass
+    .bash_history terraform.tfstate terraform.tfstate.backup terraform.tfstate.1700000000.backup prod.tfvars
+    .streamlit/secrets.toml server.key.old client_secret_123.json vault.KDBX
+"""
+ORDINARY = """
+    .env.example .env.sample .env.local.template .env.dist example.env .env-example prod.env.example env.py
+    config.env.js credentials/store.py secrets.py settings.py config config.json terraform.tfvars.example keys.py
+    environment.yml env
+"""
 
 
 async def test_credential_files_are_hidden_and_their_look_alikes_are_not(desk):
-    await desk.open(dict.fromkeys(CREDENTIALS + ORDINARY, "text"))
+    await desk.open(dict.fromkeys((CREDENTIALS + ORDINARY).split(), "text"))
     found = await desk.text("search", pattern="text")
-    assert {line.partition(":")[0] for line in found.split("\n")} == set(ORDINARY)
+    assert {line.partition(":")[0] for line in found.split("\n")} == set(ORDINARY.split())
 
 
 async def test_a_folder_swapped_for_a_link_during_reads_leaks_nothing(desk):
