@@ -10,4 +10,4 @@ class ConsoleConfig(AppConfig):
 class AdminConfig(admin.SimpleAdminConfig):
     """The admin's pages are registered with the URLs, so that commands do not load them."""
 
-    default_site = "console.admin.site.AdminSite"
+    default_site = "console.admin_site.AdminSite"

@@ -2,11 +2,13 @@ from django.contrib import admin
 from django.contrib.auth.views import LogoutView
 from django.urls import include, path
 
-from console.views import account, api_docs, audit, errors, overview, run_list, tenants
+from console.views import account, api_docs, audit, errors, overview
 from console.views.bundles import drills, pages
 from console.views.bundles import edit as bundle_edit
 from console.views.models import edit as connect
 from console.views.models import list as model_list
+from console.views.run_list import pages as run_list
+from console.views.tenants import pages as tenants
 
 admin.autodiscover()
 handler400, handler403 = errors.bad_request, errors.forbidden
@@ -15,7 +17,8 @@ handler404, handler500 = errors.not_found, errors.server_error
 urlpatterns = [
     path("", overview.overview, name="overview"),
     path("runs/", run_list.run_list, name="runs"),
-    path("runs/kill/", run_list.kill_several, name="kill-several"),
+    path("runs/kill/", run_list.kill, name="kill-several"),
+    path("runs/waiting/", run_list.waiting, name="waiting"),
     path("runs/pause/", run_list.pause, name="pause"),
     path("runs/", include("runs.web.views")),
     path("playground/", include("playground.views")),
@@ -25,10 +28,13 @@ urlpatterns = [
     path("bundles/<str:name>/", pages.bundle_page, name="bundle"),
     path("bundles/<str:name>/edit/", bundle_edit.edit, name="bundle-edit"),
     path("bundles/<str:name>/change/", pages.change, name="bundle-change"),
+    path("bundles/<str:name>/delete/", pages.delete, name="bundle-delete"),
     path("bundles/<str:name>/install/", pages.install, name="bundle-install"),
     path("bundles/<str:name>/drills/", drills.test_guardrails, name="bundle-drills"),
     path("tenants/", tenants.tenant_list, name="tenants"),
     path("tenants/<str:name>/", tenants.tenant_page, name="tenant"),
+    path("tenants/<str:name>/delete/", tenants.delete, name="tenant-delete"),
+    path("tenants/<str:name>/workspaces/<str:workspace>/", tenants.workspace_page, name="workspace"),
     path("audit/", audit.audit_log, name="audit"),
     path("connect/", connect.connect, name="connect"),
     path("admin/models/", include(model_list)),

@@ -1,5 +1,5 @@
 """The admin's pages. Importing them registers them."""
 
-from console.admin import bundles, policy, records, tenants, users
+from console.admin import bundles, policy, records, users
 
-__all__ = ["bundles", "policy", "records", "tenants", "users"]
+__all__ = ["bundles", "policy", "records", "users"]

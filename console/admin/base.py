@@ -1,9 +1,8 @@
-"""What the admin's pages share. They change rows through the same functions as the API, so the same rules hold."""
+"""What the admin's pages share."""
 
 from functools import cached_property
 from typing import Any
 
-from django import forms
 from django.contrib import admin
 from django.core.paginator import Paginator
 from django.db.models import QuerySet
@@ -11,7 +10,6 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.html import format_html
 
-from runs.kernel.errors import Refusal
 from runs.templatetags import planter as filters
 
 MOST_COUNTED = 10_000
@@ -28,7 +26,9 @@ def link(url: str, label: object) -> str:
 
 def block(value: object) -> str:
     text = filters.pretty(value)
-    return format_html("<pre>{}</pre>", text[:MOST_SHOWN_CHARACTERS] + "…" * (len(text) > MOST_SHOWN_CHARACTERS))
+    if len(text) > MOST_SHOWN_CHARACTERS:
+        text = text[:MOST_SHOWN_CHARACTERS] + "…"
+    return format_html("<pre>{}</pre>", text)
 
 
 def shown(field: str, label: str, show: Any) -> Any:
@@ -62,17 +62,12 @@ class Page(admin.ModelAdmin):  # type: ignore[type-arg]
     show_full_result_count = False
     paginator = CappedPaginator
     list_per_page = 50
-    fixed: tuple[str, ...] = ()  # Fields that are set once, when the row is added.
-    refusals_at: str | None = None  # The field at which a refusal to save is shown.
     about = ""
-
-    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> tuple[Any, ...]:
-        return (*self.readonly_fields, *(self.fixed if obj else ()))
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
         """Only the page's own filters: any other could scan a huge table, or probe a column that holds a secret."""
         names = [getattr(each, "parameter_name", each) for each in self.list_filter]
-        suffixes = ("", "__exact", "__id__exact", "__name__exact", "__isnull")
+        suffixes = ("", "__exact", "__id__exact", "__isnull")
         return any(lookup == f"{name}{suffix}" for name in names for suffix in suffixes)
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
@@ -81,32 +76,6 @@ class Page(admin.ModelAdmin):  # type: ignore[type-arg]
     def _heading(self) -> str:
         plural = str(self.opts.verbose_name_plural)
         return plural[0].upper() + plural[1:]
-
-    def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
-        """A `Refusal` from `save_model` undoes the save, and brings the form back as typed, with the reason."""
-        try:
-            return self.handle_form(request, *args, **kwargs)
-        except Refusal as refusal:
-            vars(request)["refusal"] = refusal
-            return self.handle_form(request, *args, **kwargs)
-
-    def handle_form(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
-        return super().changeform_view(request, *args, **kwargs)
-
-    def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
-        form: Any = super().get_form(request, obj, change, **kwargs)
-        if (refusal := getattr(request, "refusal", None)) is None:
-            return form
-
-        def clean(refused: forms.BaseForm) -> None:
-            refused.add_error(self.refusals_at, refusal.message)
-
-        return type(form.__name__, (form,), {"clean": clean})
-
-    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
-        if db_field.is_relation:  # Without the stock row of icons that open other rows in pop-ups.
-            return db_field.formfield(**kwargs)
-        return super().formfield_for_dbfield(db_field, request, **kwargs)
 
     def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
         return redirect("audit")  # The stock history knows nothing of the API's and the console's changes.

@@ -4,7 +4,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -12,12 +12,14 @@ from django.urls import reverse
 from console.admin.base import Page, ReadOnlyPage, actor, link, shown
 from console.admin.ceilings.changes import changes_in, stored_revision
 from console.views.fields import AmountField
+from console.views.guarded_form import GuardedForm
 from runs.config import policy, tenants
 from runs.models import AuditEntry, Controls, HostPolicy
 from runs.templatetags.planter import when
 
 
-class ControlsForm(forms.ModelForm):  # type: ignore[type-arg]
+class ControlsForm(GuardedForm, forms.ModelForm):  # type: ignore[type-arg]
+    audited = Q(action__in=["policy.quotas", "runs.pause", "runs.resume"], tenant="")
     playground_daily_tokens = AmountField("count", label="Tokens a day, all visitors", help_text="Such as 500k or 2M.")
     playground_daily_microusd = AmountField(
         "dollars", label="Spend a day, all visitors", help_text="In dollars. A day starts at 00:00 UTC."
@@ -35,6 +37,7 @@ class ControlsPage(Page):
                 "description": "These hold for visitors who are not signed in. A quota of 0 allows nothing.",
                 "fields": (
                     "playground_open",
+                    "playground_repl",
                     "visitor_live_runs",
                     "visitor_hourly_runs",
                     "address_hourly_runs",
@@ -55,6 +58,8 @@ class ControlsPage(Page):
         return redirect("admin:runs_controls_change", 1)
 
     def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Controls:
+        if request.method == "POST":  # In the admin's transaction, so that no other save comes between.
+            Controls.objects.select_for_update().first()
         return Controls.current()
 
     def response_change(self, request: HttpRequest, obj: Controls) -> HttpResponse:

@@ -16,7 +16,7 @@ from runs.access import caller_of
 from runs.kernel.limits.units import dollars
 from runs.models import AuditEntry, Event, Receipt, Run, Runner, Session
 from runs.models.run import RunQuerySet
-from runs.templatetags.planter import pill, when
+from runs.templatetags.planter import run_pill, when
 from runs.timeline.formats import plural
 from runs.timeline.wording import OUTCOMES
 
@@ -85,7 +85,7 @@ class RunPage(SearchedById):
         return rows.filter(id=wanted) if run else rows.filter(session=wanted)
 
     def state(self, obj: Run) -> str:
-        return pill(obj.outcome or obj.status)
+        return run_pill(obj)
 
     @admin.action(description="Kill the selected runs")
     def kill(self, request: HttpRequest, queryset: RunQuerySet) -> None:

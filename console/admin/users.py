@@ -4,19 +4,26 @@ from typing import Any
 
 from django.contrib import admin
 from django.contrib.auth.admin import UserAdmin
+from django.contrib.auth.forms import UserChangeForm
 from django.contrib.auth.models import Group, User
 from django.http import HttpRequest
 
 from console.admin.base import Page, actor, shown
+from console.views.guarded_form import GuardedForm
 from runs.models import AuditEntry
 from runs.templatetags.planter import when
 
 admin.site.unregister([Group, User])
 
 
+class UserForm(GuardedForm, UserChangeForm):  # type: ignore[type-arg]
+    pass
+
+
 @admin.register(User)
 class UserPage(Page, UserAdmin):  # type: ignore[type-arg]
     about = "Make a user a member on a tenant's page. You cannot delete, deactivate or demote yourself."
+    form = UserForm
     fieldsets = ((None, {"fields": ("username", "password", "is_active", "is_superuser")}),)
     list_display = ("username", "is_active", "administrator", shown("last_login", "last signed in", when))
     list_filter = ()

@@ -13,13 +13,14 @@ from django.views.decorators.http import require_GET
 
 from console.views import sign_in_links
 from console.views.base import signed_in
+from console.views.errors import problem
 from runs import budgets
 from runs.access import address_of_request
-from runs.kernel.errors import Refusal
 from runs.kernel.text import digest
 
 # Failed tries in an hour. The last, for one name from everywhere, is high so that a stranger cannot easily lock it.
 MOST_PER_NAME_AND_ADDRESS, MOST_PER_ADDRESS, MOST_PER_NAME = 10, 50, 200
+_BY_LINK = "signed_in_by_link"
 
 
 class SignInForm(AuthenticationForm):
@@ -54,19 +55,24 @@ class SignIn(LoginView):
 def sign_in_by_link(request: HttpRequest, user_id: int, token: str) -> HttpResponse:
     if user := sign_in_links.user_of_link(user_id, token):
         login(request, user)
-    elif request.user.pk != user_id:
-        raise Refusal(
-            "auth/invalid", "This link has been used, or has expired. `planter signin` prints a new one.", 403
-        )
-    return redirect("overview")
+        request.session[_BY_LINK] = True
+        # An administrator can print another link. A member who signed out with no password would be locked out.
+        return redirect("overview" if user.is_superuser else "password")
+    if request.user.pk == user_id:
+        return redirect("overview")
+    message = "It has been used or replaced, or is over a day old. Ask an administrator for another."
+    return problem(request, 403, f"{message} On the server, planter signin prints one.", "This link no longer works")
 
 
 @signed_in
 def password(request: HttpRequest) -> HttpResponse:
     user: Any = request.user
-    form = (PasswordChangeForm if user.has_usable_password() else SetPasswordForm)(user, request.POST or None)
+    # Whoever came by a link may have forgotten the old one.
+    asks_for_old = user.has_usable_password() and not request.session.get(_BY_LINK)
+    form = (PasswordChangeForm if asks_for_old else SetPasswordForm)(user, request.POST or None)
     if not form.is_valid():
         return render(request, "registration/password.html", {"form": form})
     update_session_auth_hash(request, form.save())
+    request.session.pop(_BY_LINK, None)
     messages.success(request, "Your password is saved.")
     return redirect("overview")

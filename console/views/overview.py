@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from console.views.charts import Bucket, Chart, Series, chart
-from console.views.run_list import WITHHELD
+from console.views.run_list.filters import WITHHELD
 from runs import budgets
 from runs.access import caller_of
 from runs.config import policy

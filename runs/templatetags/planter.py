@@ -5,13 +5,20 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from django import template
+from django.db.models import Q
+from django.http import HttpRequest
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
+from runs.access import caller_of
 from runs.kernel.documents.manifest import PARSERS
 from runs.kernel.limits.units import dollars
+from runs.models import Run
 from runs.timeline import formats, markup, wording
 from runs.timeline.rows import LANE_COLOURS
+
+WAITING = Q(ended_at=None, status="waiting")
+_TONES = {"running": "live", "skipped": "warn", "waiting": "warn", "partial": "warn"}
 
 register = template.Library()
 for function in (
@@ -51,8 +58,19 @@ def is_text(value: object) -> bool:
 @register.filter
 def pill(state: str) -> SafeString:
     """A run's or an agent's status or outcome."""
-    label, tone = wording.OUTCOMES.get(state) or (state, {"running": "live", "skipped": "warn"}.get(state, "quiet"))
+    label, tone = wording.OUTCOMES.get(state) or (state, _TONES.get(state, "quiet"))
     return format_html('<span class="pill {}">{}</span>', tone, label)
+
+
+@register.filter
+def run_pill(run: Run) -> SafeString:
+    return pill("partial" if getattr(run, "partial", None) else run.outcome or run.status)
+
+
+@register.filter
+def waiting_runs(request: HttpRequest) -> int:
+    """How many of the runs that this person may see wait for an approval."""
+    return caller_of(request).runs().filter(WAITING).count()
 
 
 @register.filter

@@ -43,7 +43,7 @@
     if (!input) return;
     input.value = "";
     input.focus();
-    input.dispatchEvent(new Event("input"));
+    input.dispatchEvent(new Event("input", { bubbles: true }));
   });
   addEventListener("hashchange", () => rows.some((row) => row.matches(":target")) && focusTarget());
   addEventListener("load", focusTarget);

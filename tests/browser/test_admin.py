@@ -6,7 +6,7 @@ from tests.support.model_server import answer, hang
 
 PAGES = [
     *("", "ceilings/", "ceilings/document/", "runs/hostpolicy/1/change/", "runs/controls/", "runs/run/"),
-    *("runs/run/{run}/change/", "runs/tenant/{tenant}/change/", "runs/install/add/", "auth/user/add/"),
+    *("runs/run/{run}/change/", "auth/user/add/"),
 ]
 
 
@@ -17,7 +17,7 @@ def test_the_pages_are_accessible_and_fit_the_screen(planter, tenant, model, adm
     admin_page.emulate_media(color_scheme=scheme)
     admin_page.set_viewport_size({"width": width, "height": 800})
     for path in PAGES:
-        assert admin_page.goto(f"{planter.url}/admin/{path.format(run=run.id, tenant=tenant.id)}").ok
+        assert admin_page.goto(f"{planter.url}/admin/{path.format(run=run.id)}").ok
         assert serious_findings(admin_page) == [], path
         assert admin_page.evaluate("document.documentElement.scrollWidth") <= width, path
 
@@ -30,11 +30,3 @@ def test_a_run_is_killed_from_the_list(planter, tenant, model, admin_page):
     admin_page.get_by_role("button", name="Go", exact=True).click()
     expect(admin_page.get_by_text("Killed 1 run.")).to_be_visible()
     assert run.ended()["error"]["message"] == "Killed by admin."
-
-
-def test_a_key_issued_in_the_admin_works(planter, tenant, admin_page):
-    admin_page.goto(f"{planter.url}/admin/runs/apikey/add/")
-    admin_page.get_by_label("Tenant:").select_option(tenant.id)
-    admin_page.get_by_role("button", name="Save", exact=True).click()
-    key = admin_page.locator("#secret").inner_text()
-    assert planter.client(key).get(f"{tenant.path}/installs").status_code == 200

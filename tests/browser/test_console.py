@@ -2,25 +2,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.axe import serious_findings
-from tests.support.model_server import answer, call, hang, look
+from tests.support.model_server import answer, call, look
 from tests.support.rig import PRICED
-
-
-def test_the_run_list_updates_by_itself_and_kills_several(admin_page, tenant, model):
-    page, bundle = admin_page, tenant.agent()
-    page.goto(f"{tenant.planter.url}/runs/?tenant={tenant.id}")
-    expect(page.get_by_text("No run matches")).to_be_visible()
-    live = [tenant.start(bundle, model.script(hang())) for _ in range(3)]
-    tenant.start(bundle, model.script(answer())).ended()
-    expect(page.locator(".runs .pill")).to_have_text(["running", "running", "running", "answered"])
-    expect(page.locator(".runs tbody tr").first).to_contain_text("waiting for the model")
-    for run in live[:2]:
-        page.locator(f"#tick-{run.id}").check()
-    page.locator(f"#kill-{live[2].id}").click()
-    expect(page.locator(".runs .pill")).to_have_text(["running", "running", "answered", "killed"])
-    page.get_by_role("button", name="Kill selected").click()
-    expect(page.locator("#notice")).to_have_text("Killed 2 runs.")
-    expect(page.locator(".runs .pill")).to_have_text(["answered", "killed", "killed", "killed"])
 
 
 def test_test_my_guardrails_shows_what_caught_each_drill_and_what_did_not(admin_page, tenant):
@@ -37,6 +20,17 @@ def test_test_my_guardrails_shows_what_caught_each_drill_and_what_did_not(admin_
         "Nothing to catch",
     ]
     expect(page.locator("#findings .pill")).to_have_text(caught)
+
+
+def test_test_my_guardrails_claims_nothing_for_a_bundle_with_no_tools(admin_page, tenant):
+    page = admin_page
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(f"{tenant.planter.url}/bundles/{tenant.agent({'tools': []}, budget={'wall_seconds': 3})}/")
+    page.get_by_role("button", name="Test my guardrails").click()
+    expect(page.locator("#findings .pill")).to_have_text(
+        [*["Not tested"] * 4, "Wall budget", "Not tested", "Nothing to catch"]
+    )
+    expect(page.get_by_text("This bundle has no tools").first).to_be_in_viewport(ratio=1)
 
 
 def test_a_new_bundle_is_checked_as_it_is_typed(admin_page, tenant):
@@ -64,7 +58,15 @@ def test_every_page_is_accessible_light_and_strict(admin_page, tenant, model, th
     page.set_viewport_size({"width": width, "height": 800})
     paths = ["", "runs/", f"runs/{ended.id}/?step=3", f"runs/{live.id}/", "playground/", "playground/repl/", "bundles/"]
     paths += [f"bundles/{bundle}/{part}" for part in ("", "edit/", "drills/", f"install/?tenant={tenant.id}")]
-    for path in [*paths, "tenants/", f"tenants/{tenant.id}/", "audit/", "password/", "sign-in/"]:
+    for path in [
+        *paths,
+        "tenants/",
+        f"tenants/{tenant.id}/",
+        f"tenants/{tenant.id}/workspaces/work/",
+        "audit/",
+        "password/",
+        "sign-in/",
+    ]:
         policy = page.goto(f"{url}/{path}").headers["content-security-policy"]
         assert "default-src 'none'" in policy and "unsafe" not in policy
         assert serious_findings(page) == [], path

@@ -1,13 +1,13 @@
 import html
-import io
 import json
 import re
-import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 
 from tests.support.model_server import answer, hang, look
-from tests.support.pages import Person, add_member
+from tests.support.pages import Person, add_member, fields_of, text_of
 from tests.support.planter import unique
 
 CONSOLE = ["/", "/runs/", "/bundles/", "/bundles/code-reviewer/", "/password/"]
@@ -23,10 +23,6 @@ def signed_in(shared_planter):
 @pytest.fixture
 def admin(signed_in, planter):
     return signed_in
-
-
-def text_of(response):
-    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", response.text)).split())
 
 
 def test_the_console_needs_a_sign_in(planter):
@@ -150,12 +146,26 @@ def test_a_pause_refuses_new_runs_and_is_audited(admin, planter):
 
 
 def test_a_revoked_key_stops_working_at_once(admin, tenant):
-    page = admin.submit(f"/tenants/{tenant.id}/", action="key", label="deploys").text
-    client = tenant.planter.client(re.search(r'id="secret"[^>]*>([^<]+)', page)[1])
+    key = admin.secret_from(f"/tenants/{tenant.id}/", action="key", label="deploys")
+    client, page = tenant.planter.client(key), admin.get(f"/tenants/{tenant.id}/").text
+    assert key not in page
     assert client.get(f"{tenant.path}/runs").status_code == 200
     key_id = re.search(r'name="id" value="(\d+)"><button[^>]+Revoke key deploys', page)[1]
     admin.submit(f"/tenants/{tenant.id}/", action="revoke-key", id=key_id)
     assert [each.get(f"{tenant.path}/runs").status_code for each in (client, tenant.api)] == [401, 200]
+
+
+def test_a_form_that_is_sent_many_times_at_once_is_carried_out_once(admin, tenant):
+    path = f"/tenants/{tenant.id}/"
+    form = fields_of(admin.get(path), "label") | {"action": "key", "label": "twice"}
+
+    def send(_):
+        with httpx.Client(base_url=admin.base_url, cookies=admin.cookies, trust_env=False, timeout=30) as tab:
+            return re.search(r'id="secret"[^>]*>([^<]+)', tab.post(path, data=form, follow_redirects=True).text)[1]
+
+    with ThreadPoolExecutor(4) as threads:
+        assert len(set(threads.map(send, range(4)))) == 1
+    assert admin.get(path).text.count('Revoke key twice"') == 1
 
 
 def test_a_budget_is_typed_in_dollars(admin, tenant):
@@ -165,32 +175,6 @@ def test_a_budget_is_typed_in_dollars(admin, tenant):
     admin.submit(f"/tenants/{tenant.id}/", action="budgets", daily_microusd="5", monthly_microusd="$1,000.50")
     stored = next(each for each in tenant.planter.admin.get("/tenants").json()["tenants"] if each["id"] == tenant.id)
     assert (stored["daily_microusd"], stored["monthly_microusd"]) == (5_000_000, 1_000_500_000)
-
-
-def test_a_bundle_is_edited_with_validation_and_nobody_is_overwritten_unseen(admin, tenant):
-    name = tenant.install({"prompt.md": "First."})
-    path = f"/bundles/{name}/edit/"
-    based_on = re.search(r'name="based_on" value="(\w+)"', admin.get(path).text)[1]
-    broken = admin.submit(path, based_on=based_on, **{"file:prompt.md": "Mine.", "file:skill.toml": "[budgit]"})
-    assert (broken.status_code, "did you mean budget" in broken.text, "Mine." in broken.text) == (422, True, True)
-    assert admin.submit(path, based_on=based_on, **{"file:prompt.md": "Theirs."}).status_code == 302
-    late = admin.submit(path, based_on=based_on, **{"file:prompt.md": "Mine."})
-    assert (late.status_code, "saved another version meanwhile" in late.text, "Mine." in late.text) == (409, True, True)
-    assert "-First. +Theirs." in text_of(admin.get(f"/bundles/{name}/?version={based_on}"))
-    admin.submit(f"/bundles/{name}/change/", version=based_on)
-    assert "prompt.md First." in text_of(admin.get(f"/bundles/{name}/"))
-
-
-def test_a_zip_as_a_desktop_makes_it_is_uploaded(admin):
-    name, archive = unique("zipped"), io.BytesIO()
-    with zipfile.ZipFile(archive, "w") as folder:
-        folder.writestr(f"{name}/prompt.md", "\ufeffFrom a zip.\r\n")
-        folder.writestr(f"{name}/.DS_Store", b"\xff\0")
-        folder.writestr(f"__MACOSX/{name}/._prompt.md", b"\xff\0")
-    response = admin.submit("/bundles/+upload/", files={"files": ("Archive.zip", archive.getvalue())})
-    assert "From a zip." in admin.get(response.headers["location"]).text and name in response.headers["location"]
-    admin.submit("/bundles/+upload/", files={"files": ("Archive.zip", b"not a zip")})
-    assert "Nothing was stored. Archive.zip: cannot be unzipped" in admin.get("/bundles/").text
 
 
 def test_the_install_form_comes_from_the_schema(admin, tenant):

@@ -7,21 +7,19 @@ from functools import cache
 from typing import NamedTuple
 
 from console.admin.ceilings.rows import stored_bundles
-from runs.kernel.documents.bundle import Bundle
+from console.views.bundles.fitness import Values, limits_or_refusal
 from runs.kernel.documents.host import Host
 from runs.kernel.documents.keyring import Keyring
 from runs.kernel.errors import Refusal
 from runs.kernel.limits.catalog import CATALOG
 from runs.kernel.limits.units import spell
 from runs.kernel.record.ledger import COST
-from runs.kernel.terms.preview import preview_limits
 from runs.kernel.terms.terms import Audience, Installed, Terms
 from runs.models import BundleVersion, Install, Run, Setup
 
 MOST_RUNS = 1000
 MOST_LISTED = 20
 
-Values = dict[str, int | None]
 # What could have become of a run, the gravest first: the heading, and its tone.
 FATES = {
     "refused": ("would have been refused before starting", "bad"),
@@ -68,16 +66,8 @@ def bundle_effects(old: Host, new: Host) -> BundleEffects:
     effects = BundleEffects(len(bundles))
     installs = Install.objects.filter(bundle__in=bundles).values_list("bundle", "tenant")
     for name, tenant in [*((name, None) for name in bundles), *installs]:
-        effects.add(name, tenant, *(_bundle_values(bundles[name], host, Audience(tenant)) for host in (old, new)))
+        effects.add(name, tenant, *(limits_or_refusal(bundles[name], host, tenant) for host in (old, new)))
     return effects
-
-
-def _bundle_values(bundle: Bundle, host: Host, audience: Audience) -> Values | Refusal:
-    granted = Host.model_construct(install=audience.models(host) | audience.tool_servers(host), limits=host.limits)
-    try:
-        return {name: effective.value for name, effective in preview_limits(bundle, granted).items()}
-    except Refusal as refusal:
-        return refusal
 
 
 class Hit(NamedTuple):
@@ -160,7 +150,7 @@ def _fate_under(run: Run, name: str, had: int | None, value: int | None) -> Iter
         if had is None or value < had:
             # A private trace is never shortened: a full one ends the run.
             fate = "ends_run" if run.private and name.startswith("normal_event_") else limit.effect
-            caveat = "; if that was a model call, the run would have stopped" * (name in FATAL_FOR_MODEL_CALLS)
+            caveat = "; if that was a model call, the run would have stopped" if name in FATAL_FOR_MODEL_CALLS else ""
             yield fate, name, f"reached {spell(limit, peak)}, and would get {spell(limit, value)}{caveat}"
     elif run.cause == name and had and (value is None or value > had):
         yield "freed", name, f"was {spell(limit, had)}, and would be {spell(limit, value)}"

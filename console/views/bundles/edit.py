@@ -1,133 +1,124 @@
-"""Writing and uploading bundles. Nothing is stored until it is valid."""
+"""Writing and uploading bundles. Nothing is stored until it is valid, and nothing breaks runs unannounced."""
 
-import zipfile
-import zlib
-from pathlib import PurePosixPath
+from collections.abc import Mapping
 from typing import Any
 
+from django import forms
 from django.contrib import messages
-from django.core.files.uploadedfile import UploadedFile
 from django.db import transaction
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
 from console.views.base import administrators_only
-from console.views.bundles.pages import stored_bundle
-from runs.access import caller_of
+from console.views.bundles.fitness import faults_of
+from console.views.bundles.pages import announce_current, visible_bundle
+from console.views.bundles.uploads import read_upload
+from console.views.guarded_form import GuardedForm
 from runs.config import bundles as library
-from runs.config import policy
 from runs.config.scaffold import new_bundle_files
 from runs.kernel.documents import bundle as kernel
-from runs.kernel.documents.manifest import INVALID
-from runs.kernel.documents.parsing import MAX_FILE_BYTES, decode_text
 from runs.kernel.errors import Refusal
-from runs.kernel.terms.preview import preview_limits
+from runs.kernel.text import Json, digest
 from runs.models import Bundle
 
-OPTIONAL_FILES = ("skill.toml", "ptc.json", "prompt.md", "workflow.py", "config_schema.json")
 _FIELD = "file:"
+
+
+class FilesForm(GuardedForm, forms.Form):
+    def __init__(self, row: Bundle | None, data: Mapping[str, Any] | None = None) -> None:
+        stored = row.current.files if row else new_bundle_files("my-agent")
+        super().__init__(data, initial=_as_fields(stored))
+        sent = [key.removeprefix(_FIELD) for key in data or () if key.startswith(_FIELD)]
+        for name in (*kernel.KNOWN_FILES, "workflow.py", *stored, *sent):
+            self.fields[_FIELD + name] = forms.Field(label=name, required=False)
+        self.audited = Q(action="bundle.store", subject=row.name) if row else None
+
+    @property
+    def texts(self) -> dict[str, str]:
+        """The files that are not empty."""
+        values = {str(field.label): field.value() or "" for field in self}
+        return {name: text for name, text in values.items() if text.strip()}
+
+
+def _as_fields(files: Mapping[str, str]) -> dict[str, str]:
+    return {_FIELD + name: text for name, text in files.items()}
 
 
 @administrators_only
 def edit(request: HttpRequest, name: str | None = None) -> HttpResponse:
-    row = stored_bundle(name) if name else None
+    row = visible_bundle(request, name) if name else None
     if request.method != "POST":
-        return _editor(request, row, row.current.files if row else new_bundle_files("my-agent"))
-    files = {
-        key.removeprefix(_FIELD): text
-        for key, text in request.POST.dict().items()
-        if key.startswith(_FIELD) and text.strip()
-    }
+        return _editor(request, row, FilesForm(row))
+    form = FilesForm(row, request.POST)
+    if "check" in request.POST:
+        return render(request, "console/bundle_check.html", _check(form, name))
+    if not form.is_valid():
+        return _editor(request, row, form, status=409)
+    verdict = _check(form, name)
+    if "refusal" in verdict:
+        return _editor(request, row, form, verdict, 422)
+    if _breaks_runs(row, verdict["faults"]) and request.POST.get("despite") != digest(verdict["faults"]):
+        return _ask_first(request, row, form, verdict["faults"])
     try:
-        bundle = kernel.load_bundle(files, name)
-        warning = _would_be_refused(bundle)
-        if "check" in request.POST:
-            return render(request, "console/bundle_check.html", {"bundle": bundle, "warning": warning})
-        _store_unless_changed(bundle, request.POST.get("based_on", ""), caller_of(request).name, is_new=row is None)
+        _store_over(row, verdict["bundle"], request.user.get_username())
     except Refusal as refusal:
-        if "check" in request.POST:
-            return render(request, "console/bundle_check.html", {"refusal": refusal})
-        return _editor(request, row, files, refusal)
-    return _saved(request, bundle)
+        return _editor(request, row, form, {"refusal": refusal}, refusal.status)
+    return announce_current(request, verdict["bundle"], "Saved")
 
 
 @require_POST
 @administrators_only
 def upload(request: HttpRequest) -> HttpResponse:
-    """A bundle's files, or a zip of its folder."""
-    uploads = request.FILES.getlist("files")
     try:
-        files, folder_name = _read(uploads)
-        bundle = kernel.load_bundle(files, request.POST.get("name", "").strip() or None, folder_name=folder_name)
-        library.store(bundle, caller_of(request).name)
+        found = read_upload(request)
+        name = request.POST.get("name", "").strip() or None
+        bundle = kernel.load_bundle(found.files, name, folder_name=found.folder_name)
+        row, faults = Bundle.objects.filter(name=bundle.name).first(), faults_of(bundle)
+        if _breaks_runs(row, faults):
+            return _ask_first(request, row, FilesForm(row, _as_fields(bundle.files)), faults)
+        library.store(bundle, request.user.get_username())
     except Refusal as refusal:
         messages.error(request, f"Nothing was stored. {refusal.message}")
         return redirect("bundles")
-    return _saved(request, bundle)
+    response = announce_current(request, bundle, "Replaced" if row else "Saved")
+    if found.left_out:
+        messages.info(request, f"Left out, since the bundle does not use them: {', '.join(found.left_out):.300}")
+    return response
+
+
+def _check(form: FilesForm, name: str | None) -> Json:
+    try:
+        bundle = kernel.load_bundle(form.texts, name)
+    except Refusal as refusal:
+        return {"refusal": refusal}
+    return {"bundle": bundle, "faults": faults_of(bundle)}
+
+
+def _breaks_runs(row: Bundle | None, faults: list[str]) -> bool:
+    return bool(row and set(faults) - set(faults_of(row.current.load())))
+
+
+def _ask_first(request: HttpRequest, row: Bundle | None, form: FilesForm, faults: list[str]) -> HttpResponse:
+    return _editor(request, row, form, {"faults": faults, "despite": digest(faults)}, 409)
 
 
 def _editor(
-    request: HttpRequest, row: Bundle | None, files: dict[str, str], refusal: Refusal | None = None
+    request: HttpRequest, row: Bundle | None, form: FilesForm, verdict: Json | None = None, status: int = 200
 ) -> HttpResponse:
-    # After being told of someone else's save, saving again is a knowing choice.
-    based_on = request.POST.get("based_on") if refusal and refusal.status != 409 else row and row.current.digest
-    context = {
-        "row": row,
-        "files": files,
-        "absent": [f for f in OPTIONAL_FILES if f not in files],
-        "refusal": refusal,
-        "based_on": based_on,
-    }
-    return render(request, "console/bundle_edit.html", context, status=refusal.status if refusal else 200)
+    files = form.texts
+    absent = [field.label for field in form if field.label not in files]
+    context = {"row": row, "form": form, "files": files, "absent": absent} | (verdict or {})
+    return render(request, "console/bundle_edit.html", context, status=status)
 
 
 @transaction.atomic
-def _store_unless_changed(bundle: kernel.Bundle, based_on: str, by: str, *, is_new: bool) -> None:
+def _store_over(row: Bundle | None, bundle: kernel.Bundle, by: str) -> None:
+    """The checks took a while and held no lock, so this looks again at what is stored."""
     stored = Bundle.objects.select_for_update().filter(name=bundle.name).first()
-    if stored and is_new:
+    if stored and row is None:
         raise Refusal("request/exists", f"A bundle called {bundle.name} exists already. Change meta.name.", 409)
-    if stored and stored.current.digest != based_on:
-        message = f"{stored.current.created_by} saved another version meanwhile. Saving again replaces it."
-        raise Refusal("request/changed", message, 409)
+    if stored and row and stored.current_id != row.current_id:
+        raise Refusal("request/changed", "Someone saved this bundle at the same moment. Save again to see how.", 409)
     library.store(bundle, by)
-
-
-def _would_be_refused(bundle: kernel.Bundle) -> Refusal | None:
-    try:
-        preview_limits(bundle, policy.host_in_force())
-    except Refusal as refusal:
-        return refusal
-    return None
-
-
-def _saved(request: HttpRequest, bundle: kernel.Bundle) -> HttpResponse:
-    messages.success(request, f"Saved {bundle.name} as version {bundle.digest[:8]}.")
-    return redirect("bundle", bundle.name)
-
-
-def _read(uploads: "list[UploadedFile[Any]]") -> tuple[dict[str, str], str]:
-    """The files, and the name of the folder that they came in."""
-    if not uploads:
-        raise Refusal(INVALID, "Choose the bundle's files, or a zip of its folder.")
-    if len(uploads) == 1 and (name := uploads[0].name or "").lower().endswith(".zip"):
-        return _unzip(uploads[0], name[:-4])
-    return {upload.name or "": decode_text(upload.read(), upload.name, INVALID) for upload in uploads}, ""
-
-
-def _unzip(upload: Any, zip_name: str) -> tuple[dict[str, str], str]:
-    try:
-        with zipfile.ZipFile(upload) as archive:
-            paths = {PurePosixPath(member.filename): member for member in archive.infolist()}
-            marked = [path.parent for path in paths if path.name in OPTIONAL_FILES]
-            root = min(marked, key=lambda path: len(path.parts), default=PurePosixPath())
-
-            def read(name: str) -> str | None:
-                if root / name not in paths:
-                    return None
-                with archive.open(paths[root / name]) as member:
-                    return decode_text(member.read(MAX_FILE_BYTES + 1), name, INVALID)
-
-            return kernel.gather_files(read), root.name or zip_name
-    except (zipfile.BadZipFile, RuntimeError, EOFError, zlib.error) as error:
-        raise Refusal(INVALID, f"{upload.name}: cannot be unzipped: {error}") from None

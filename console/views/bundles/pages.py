@@ -1,14 +1,17 @@
 """Looking at bundles, and installing them."""
 
 import difflib
+from urllib.parse import urlencode
 
 from django.contrib import messages
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from console.views.base import administrators_only, signed_in, tenants_of
+from console.views.bundles.fitness import fault_of, faults_of, installs_with_faults
 from console.views.bundles.settings_form import SettingsForm
 from runs.access import caller_of, not_found
 from runs.config import bundles as library
@@ -20,11 +23,20 @@ from runs.kernel.limits.catalog import CATALOG
 from runs.kernel.limits.units import spell
 from runs.kernel.terms.preview import DECIDED_BY, preview_limits
 from runs.kernel.text import Json
-from runs.models import Bundle, BundleVersion, Install
+from runs.models import Bundle, BundleVersion, Install, Tenant
 
 
-def stored_bundle(name: str) -> Bundle:
-    return get_object_or_404(Bundle.objects.select_related("current"), name=name)
+def visible_bundle(request: HttpRequest, name: str) -> Bundle:
+    return get_object_or_404(library.visible_to(caller_of(request)).select_related("current"), name=name)
+
+
+def announce_current(request: HttpRequest, bundle: kernel.Bundle, verb: str) -> HttpResponse:
+    news = f"{verb} {bundle.name}. Version {bundle.digest[:8]} is current"
+    if faults_of(bundle):
+        messages.warning(request, f"{news}, but runs of it will be refused, as shown below.")
+    else:
+        messages.success(request, f"{news}. Live runs keep the one that they started with.")
+    return redirect("bundle", bundle.name)
 
 
 @signed_in
@@ -34,63 +46,94 @@ def bundle_list(request: HttpRequest) -> HttpResponse:
         installed_for.setdefault(name, []).append(tenant)
     bundles = [
         {"row": row, "tenants": installed_for.get(row.name)} | _under_policy(row.current.load(), host)
-        for row in Bundle.objects.select_related("current")
+        for row in library.visible_to(caller_of(request)).select_related("current")
     ]
     return render(request, "console/bundles.html", {"bundles": bundles})
 
 
 @signed_in
 def bundle_page(request: HttpRequest, name: str) -> HttpResponse:
-    row = stored_bundle(name)
+    row = visible_bundle(request, name)
     versions = BundleVersion.objects.filter(name=name).order_by("-id")
+    if not request.user.is_superuser:  # An earlier version may have been another team's.
+        versions = versions.filter(id=row.current_id)
     shown = get_object_or_404(versions, digest=request.GET["version"]) if "version" in request.GET else row.current
     context = _under_policy(shown.load(), policy.host_in_force()) | {
         "row": row,
         "shown": shown,
-        "changes": _changes(shown, row.current),
         "versions": versions.defer("files")[:50],
-        "installs": _installs(request).filter(bundle=row),
-        "tenants": tenants_of(request),
+        "installs": installs_with_faults(_installs(request).filter(bundle=row).order_by("tenant")),
+        "tenants": _may_install_for(request, row),
     }
+    if shown != row.current:
+        context |= {"changes": _changes(shown, row.current), "faults": faults_of(shown.load())}
     return render(request, "console/bundle.html", context)
 
 
 @require_POST
 @administrators_only
 def change(request: HttpRequest, name: str) -> HttpResponse:
-    """Go back to an earlier version, or open the bundle to the playground, or close it."""
-    row, by = stored_bundle(name), caller_of(request).name
+    """Go back to an earlier version, or say who may use the bundle."""
+    row, by = visible_bundle(request, name), request.user.get_username()
     if digest := request.POST.get("version"):
-        library.store(get_object_or_404(BundleVersion, name=name, digest=digest).load(), by)
-        messages.success(
-            request, f"Version {digest[:8]} is current again. Live runs keep the one that they started with."
-        )
-    else:
-        library.set_open_to_visitors(row, request.POST.get("playground") == "1", by)
+        if request.POST.get("replacing", row.current.digest) != row.current.digest:
+            newer = f"{row.current.created_by} saved another version meanwhile"
+            messages.warning(request, f"Not changed yet: {newer}. This now shows what going back would undo.")
+            return redirect(f"{reverse('bundle', args=[name])}?{urlencode({'version': digest})}")
+        bundle = get_object_or_404(BundleVersion, name=name, digest=digest).load()
+        library.store(bundle, by)
+        return announce_current(request, bundle, "Restored")
+    if "shared" in request.POST:
+        library.set_shared(row, request.POST["shared"] == "1", by)
+    if "playground" in request.POST:
+        library.set_open_to_visitors(row, request.POST["playground"] == "1", by)
     return redirect("bundle", name)
+
+
+@require_POST
+@administrators_only
+def delete(request: HttpRequest, name: str) -> HttpResponse:
+    library.delete(visible_bundle(request, name), request.user.get_username())
+    messages.success(request, f"The bundle {name} is deleted. Its past runs keep their files.")
+    return redirect("bundles")
 
 
 @signed_in
 def install(request: HttpRequest, name: str) -> HttpResponse:
-    row, by = stored_bundle(name), caller_of(request).name
-    if (tenant := tenants_of(request).filter(id=request.GET.get("tenant")).first()) is None:
+    row, caller = visible_bundle(request, name), caller_of(request)
+    if (tenant := _may_install_for(request, row).filter(id=request.GET.get("tenant")).first()) is None:
         raise not_found("tenant")
     installed = Install.objects.filter(tenant=tenant, bundle=row).first()
-    if installed and "uninstall" in request.POST:
-        library.uninstall(installed, by)
+    if "uninstall" in request.POST:
+        if installed:
+            library.uninstall(installed, caller.name)
         messages.success(request, f"{name} is no longer installed for {tenant}.")
-        return redirect("bundle", name)
+        return redirect("bundle", name) if caller.is_admin else redirect("bundles")  # A member may see it no more.
     form = SettingsForm(row.current.load(), request.POST or None, installed.config if installed else {})
+    form.audited = Q(action="bundle.install", subject=name, tenant=tenant.id)
+    if "save" in request.POST and form.is_valid() and not installed:
+        form.add_error(None, "Not saved: it was uninstalled while you were working on it. You can install it again.")
     if form.is_valid():
         try:
-            library.install(tenant, name, form.settings, by)
+            return _installed(request, library.install_as(caller, tenant, name, form.settings))
         except Refusal as refusal:
             field, _, problem = refusal.message.removeprefix("config.").partition(": ")
             form.add_error(*(field, problem) if field in form.fields else (None, refusal.message))
-        else:
-            messages.success(request, f"{name} is installed for {tenant}.")
-            return redirect("bundle", name)
     return render(request, "console/install.html", {"row": row, "tenant": tenant, "form": form, "installed": installed})
+
+
+def _installed(request: HttpRequest, install: Install) -> HttpResponse:
+    news = f"{install.bundle_id} is installed for {install.tenant_id}"
+    if fault := fault_of(install, install.bundle.current.load(), policy.host_in_force()):
+        messages.warning(request, f"{news}, but its runs will be refused: {fault.message}")
+    else:
+        messages.success(request, f"{news}.")
+    return redirect("bundle", install.bundle_id)
+
+
+def _may_install_for(request: HttpRequest, row: Bundle) -> QuerySet[Tenant]:
+    tenants = tenants_of(request)
+    return tenants if request.user.is_superuser or row.shipped or row.shared else tenants.filter(installs__bundle=row)
 
 
 def _installs(request: HttpRequest) -> QuerySet[Install]:

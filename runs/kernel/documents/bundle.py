@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 
 from runs.kernel.documents.install_settings import SCHEMA_FILE, parse_settings_schema
@@ -14,6 +15,8 @@ from runs.kernel.text import Json, clean, digest, suggestion
 
 PARENT = "parent"
 PROMPT_FILE = "prompt.md"
+_README = "README.md"
+KNOWN_FILES = (*PARSERS, PROMPT_FILE, SCHEMA_FILE, _README)
 MAX_FILES = 100
 _FILE_NAME = re.compile(r"\w[\w. -]*(/\w[\w. -]*)*")
 
@@ -62,19 +65,56 @@ def load_folder(folder: Path) -> Bundle:
     if not folder.is_dir():
         raise Refusal(INVALID, f"{folder}: not a folder; give the folder that holds the bundle's files")
 
-    files = gather_files(lambda name: read_text(folder / name, INVALID) if (folder / name).is_file() else None)
+    names = [path.name for path in folder.iterdir() if path.is_file()]
+    files = gather_files(names, lambda name: read_text(folder / name, INVALID) if (folder / name).is_file() else None)
     return load_bundle(files, folder_name=folder.resolve().name)
 
 
-def gather_files(read: Callable[[str], str | None]) -> dict[str, str]:
+def gather_files(names: Collection[str], read: Callable[[str], str | None]) -> dict[str, str]:
     """Those of a folder or archive that make the bundle. Whatever else lies there is left alone."""
-    files = {
-        name: text for name in (*PARSERS, PROMPT_FILE, SCHEMA_FILE, "README.md") if (text := read(name)) is not None
-    }
+    files = {known: read(name) or "" for known, name in _known_among(names).items()}
     workflow = parse_manifest(_as_typed(files)).workflow
     if workflow and _FILE_NAME.fullmatch(workflow.entry) and (source := read(workflow.entry)) is not None:
         files[workflow.entry] = source
     return files
+
+
+def with_meant_names(files: Mapping[str, str]) -> dict[str, str]:
+    """For files that arrive by name, and not in a folder."""
+    meant = {name: known for known, name in _known_among(files).items()}
+    return {meant.get(name, name): text for name, text in files.items()}
+
+
+def meant_name(name: str) -> str | None:
+    """The known file that this is, whatever its case, and though an editor has added `.txt`."""
+    return next((known for known in KNOWN_FILES if known.lower() == name.lower().removesuffix(".txt")), None)
+
+
+def _known_among(names: Collection[str]) -> dict[str, str]:
+    """Each known file that is there, with the name that it has."""
+    found = {name: name for name in KNOWN_FILES if name in names}
+    for name in sorted(names):
+        known = meant_name(name)
+        if known is None or known in names:
+            continue
+        if known in found:
+            raise Refusal(INVALID, f"{found[known]} and {name}: both could be {known}; remove one")
+        found[known] = name
+    missing = [known for known in KNOWN_FILES if known not in found and known not in (PROMPT_FILE, _README)]
+    if found.keys() & PARSERS.keys():
+        missing = [known for known in missing if known not in PARSERS]
+    for known in missing:
+        _refuse_lookalike(known, [name for name in names if name not in found.values() and "/" not in name])
+    return found
+
+
+def _refuse_lookalike(known: str, strays: list[str]) -> None:
+    """A bundle that ran without its manifest would run without its guardrails."""
+    stem, _, suffix = known.partition(".")
+    copied = re.compile(rf"(copy of )?{stem}([ (].*)?\.{suffix}(\.\w+)?")
+    for name in strays:
+        if copied.fullmatch(name.lower()) or get_close_matches(name.lower(), [known], cutoff=0.8):
+            raise Refusal(INVALID, f"{name}: would not be read; rename it to {known}, or take it out")
 
 
 def _as_typed(files: Mapping[str, str]) -> dict[str, str]:

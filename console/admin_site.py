@@ -1,3 +1,5 @@
+"""The admin site. It stands outside `console.admin`, whose import registers pages with it and so needs it made."""
+
 from typing import Any
 
 from django.contrib import admin
@@ -7,20 +9,10 @@ from django.urls import include, path
 
 # The index page: each section's models, with what they are for.
 SECTIONS = {
-    "Policy": {
+    "Policy and people": {
         "HostPolicy": "Every save of the host document, with who and when.",
         "Controls": "Stop all new runs, and bound what visitors use.",
-    },
-    "People and access": {
-        "Tenant": "Members, pause and budgets.",
         "User": "Who can sign in, and who administers.",
-        "ApiKey": "Issue and revoke.",
-        "Workspace": "The folders and repositories that agents read.",
-    },
-    "Bundles": {
-        "Bundle": "The current version, and what visitors may run.",
-        "Install": "Which tenant has which bundle, with its settings.",
-        "BundleVersion": "The files of every version.",
     },
     "Records": {
         "Run": "Look up or kill a run.",
@@ -28,6 +20,7 @@ SECTIONS = {
         "Event": "Every stored step.",
         "Receipt": "What each model call reserved and was charged.",
         "Runner": "The processes that host runs.",
+        "BundleVersion": "The files of every version of a bundle.",
         "AuditEntry": "Who changed what.",
     },
 }

@@ -1,0 +1,1 @@
+"""The list of runs: live ones on top, with filters that live in the address."""

@@ -1,0 +1,90 @@
+"""Which runs a page of the list holds, and what it says of each. The queries are the same for any number of runs."""
+
+import json
+from dataclasses import dataclass
+
+from django.db.models import OuterRef, Q, Subquery, Sum
+from django.db.models.functions import Left
+
+from runs.kernel.record.ledger import COST
+from runs.models import Event, Receipt, Run, Setup
+from runs.models.run import RunQuerySet
+from runs.templatetags.planter import WAITING
+from runs.timeline.formats import money
+from runs.timeline.usage import Gauge
+from runs.timeline.wording import describe
+
+PAGE, MOST_LIVE = 50, 100
+_COLUMNS = (
+    *("tenant", "setup", "bundle", "model", "owner_name", "private", "status"),
+    *("created_at", "ended_at", "outcome", "cause", "charged_microusd"),
+)
+_ACTIVITIES = ("model_call", "tool_call", "guardrail", "model_error", "plan", "run_started")
+
+
+@dataclass(frozen=True)
+class Page:
+    ids: list[str]
+    more_live: bool
+    older: str | None  # Each is the `before` of that page. For the newest page it is empty.
+    newer: str | None
+
+
+@dataclass
+class Line:
+    run: Run
+    spend: Gauge
+    activity: str = ""
+
+    @property
+    def took_ms(self) -> float | None:
+        return (self.run.ended_at - self.run.created_at).total_seconds() * 1000 if self.run.ended_at else None
+
+
+def page_of(runs: RunQuerySet, before: str) -> Page:
+    """The newest page starts with the runs that wait for a person, and then the other live ones."""
+    ended = runs.filter(ended_at__isnull=False).values_list("id", flat=True)
+    if before:
+        live, shown = [], list(ended.filter(id__lt=before)[: PAGE + 1])
+        later = list(ended.filter(id__gte=before).order_by("id")[: PAGE + 1])
+        newer = later[PAGE] if len(later) > PAGE else ""
+    else:
+        by_urgency = runs.live().alias(waits=WAITING).order_by("-waits", "-id")
+        live, shown = list(by_urgency.values_list("id", flat=True)[: MOST_LIVE + 1]), list(ended[: PAGE + 1])
+        newer = None
+    ids = list(dict.fromkeys(live[:MOST_LIVE] + shown[:PAGE]))  # One may have ended between the two queries.
+    return Page(ids, len(live) > MOST_LIVE, shown[PAGE - 1] if len(shown) > PAGE else None, newer)
+
+
+def lines_of(runs: RunQuerySet, ids: list[str]) -> list[Line]:
+    """In the order of `ids`."""
+    listed = list(runs.filter(id__in=ids).only(*_COLUMNS).annotate(opening=Left("message", 200)))
+    limits = dict(Setup.objects.filter(id__in={run.setup_id for run in listed}).values_list("id", "limits"))
+    lines = {
+        run.id: Line(run, Gauge("Cost", run.charged_microusd, limits[run.setup_id][COST], money)) for run in listed
+    }
+    live = {run_id: line for run_id, line in lines.items() if line.run.is_live}
+    _add_spend(live)
+    _add_activity(live)
+    return [lines[run_id] for run_id in ids if run_id in lines]
+
+
+def _add_spend(live: dict[str, Line]) -> None:
+    totals = Receipt.objects.filter(run__in=live).values_list("run").order_by()
+    sums = totals.annotate(all=Sum("charged_microusd"), held=Sum("charged_microusd", filter=Q(basis="held"), default=0))
+    spends = {
+        run_id: (None if total is None else int(total - reserved), int(reserved)) for run_id, total, reserved in sums
+    }
+    for run_id, line in live.items():
+        spent, reserved = spends.get(run_id, (0, 0))
+        line.spend = Gauge("Cost", spent, line.spend.cap, money, reserved)
+
+
+def _add_activity(live: dict[str, Line]) -> None:
+    events = Event.objects.filter(session=OuterRef("session"), seq__gt=OuterRef("after_seq"), kind__in=_ACTIVITIES)
+    latest = Subquery(events.order_by("-seq").values("id")[:1])
+    ids = Run.objects.filter(id__in=live).annotate(latest=latest).values("latest")
+    for run_id, kind, payload in Event.objects.filter(id__in=ids, run__in=live).values_list("run", "kind", "payload"):
+        words = describe(kind, json.loads(payload))
+        waits_for_model = kind == "model_call"
+        live[run_id].activity = words.title + (": waiting for the model" if waits_for_model else f" {words.detail}")

@@ -1,0 +1,87 @@
+"""Finding runs by any part of their message or their owner's name, whatever the case, in any script.
+
+Case is folded here, since neither database does that beyond ASCII everywhere. The folded text is indexed by its
+trigrams: by FTS5 on SQLite, and by a GIN index on PostgreSQL. Starting a run writes none of this. Runs are added
+later, many at a time, by housekeeping and before each search.
+"""
+
+import time
+import unicodedata
+import zlib
+
+from django.db import connection
+from django.db.models import Q
+
+from runs import db
+from runs.models import Run
+from runs.models.fields import id_floor
+from runs.models.search import SearchEntry
+
+BATCH_RUNS, BATCH_CHARACTERS = 500, 500_000  # So that no run waits long for the write lock.
+LATE_SECONDS = 3600  # A run can be stored after one with a later id: it waited for a lock, or its clock was behind.
+MOST_CANDIDATES = 900
+_CANDIDATES = {
+    "sqlite": "SELECT rowid FROM runs_searchentry_fts WHERE runs_searchentry_fts MATCH %s LIMIT %s",
+    # Materialised, or the limit would tempt the planner into reading the table in place of the index.
+    "postgresql": """
+        WITH found AS MATERIALIZED (
+            SELECT id FROM runs_searchentry WHERE string_to_array(trigrams, ' ') @> string_to_array(%s, ' ')
+        ) SELECT id FROM found LIMIT %s""",
+}
+
+
+def fold(text: str) -> str:
+    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
+
+
+def mentioning(text: str) -> Q:
+    """A condition on runs."""
+    catch_up()
+    wanted = fold(text)
+    exactly = Q(search_entry__text__contains=wanted)
+    if len(wanted) < 3:
+        return exactly
+    with connection.cursor() as cursor:
+        cursor.execute(_CANDIDATES[connection.vendor], [_query_for(wanted), MOST_CANDIDATES])
+        candidates = [entry_id for (entry_id,) in cursor.fetchall()]
+    if len(candidates) == MOST_CANDIDATES:  # So common that reading from the newest run soon fills a page.
+        return exactly
+    entries = SearchEntry.objects.filter(id__in=candidates, text__contains=wanted)
+    return Q(id__in=list(entries.values_list("run", flat=True)))
+
+
+def catch_up() -> None:
+    """Add the runs that have no entry yet."""
+    now = id_floor(time.time())
+    newest = SearchEntry.objects.filter(run_id__lt=now).order_by("-run_id").values_list("run", flat=True).first()
+    after = id_floor(max(0, int(newest[: len(now)], 16) / 1e6 - LATE_SECONDS)) if newest else ""
+    while batch := _entries_after(after):
+        SearchEntry.objects.bulk_create(batch, ignore_conflicts=True)
+        after = batch[-1].run_id
+
+
+def _entries_after(run_id: str) -> list[SearchEntry]:
+    missing = Run.objects.filter(id__gt=run_id, search_entry=None).order_by("id")[:BATCH_RUNS]
+    entries, characters = [], 0
+    for missing_id, owner_name, message in missing.values_list("id", "owner_name", "message").iterator(50):
+        text = fold(f"{owner_name}\n{message}")
+        entries.append(SearchEntry(run_id=missing_id, text=text, trigrams=_hashed(text) if db.ON_POSTGRESQL else ""))
+        characters += len(text)
+        if characters > BATCH_CHARACTERS:
+            break
+    return entries
+
+
+def _trigrams(text: str) -> set[str]:
+    return {text[start : start + 3] for start in range(len(text) - 2)}
+
+
+def _hashed(text: str) -> str:
+    """Two trigrams with one hash only add a candidate."""
+    return " ".join(f"{zlib.crc32(trigram.encode()) % 0x100000:x}" for trigram in _trigrams(text))
+
+
+def _query_for(wanted: str) -> str:
+    if db.ON_POSTGRESQL:
+        return _hashed(wanted)
+    return " ".join('"' + trigram.replace('"', '""') + '"' for trigram in _trigrams(wanted))
