@@ -7,8 +7,7 @@ setting or changing one alters nothing but the limit.
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from types import SimpleNamespace
-from typing import Any, Literal
+from typing import Literal
 
 from django.db import connection
 from django.utils import timezone
@@ -16,7 +15,7 @@ from django.utils import timezone
 from runs.access import VISITOR_PREFIX
 from runs.kernel.errors import Stop
 from runs.kernel.record.ledger import Receipt, Shortage, Unit
-from runs.models import Controls, SignInTries, Spend, Tenant
+from runs.models import Controls, Spend, Tenant
 
 VISITORS, OPERATOR = VISITOR_PREFIX, ""  # Payers that no tenant can be called.
 Period = Literal["hour", "day", "month"]
@@ -125,32 +124,3 @@ def _use(payer: str, period: Period, unit: Unit) -> tuple[int, int]:
         )
         settled, held = cursor.fetchone()
     return int(settled or 0), int(held or 0)
-
-
-# Names that the console still imports. They go once it has moved to `charged` and `SignInTries`.
-
-
-def recount(tenant: str) -> None:
-    """There is nothing to recount."""
-
-
-def counter(name: str, period: Period) -> Any:
-    return SimpleNamespace(name=name.removeprefix("sign-in:"), expires_at=span(period)[1])
-
-
-def take(tries: Any, amount: int, most: int) -> bool:
-    tries.key = SignInTries.take(tries.name, most)
-    return bool(tries.key)
-
-
-give_back: Any = lambda key, amount: SignInTries.give_back(key)  # noqa: E731
-
-
-def SharedBudget(payer: str, period: Period, unit: Unit, limit: int) -> Any:
-    used = charged(payer, period, unit)
-    use = SimpleNamespace(used=used)
-    return SimpleNamespace(period=period, limit=limit, charged=lambda: used, counter=lambda: use)
-
-
-def tenant_budgets(tenant: Tenant) -> list[Any]:
-    return [SharedBudget(b.payer, b.period, b.unit, b.limit) for b in in_force([tenant.id])[tenant.id]]

@@ -17,6 +17,7 @@ from console.views.errors import problem
 from runs import budgets
 from runs.access import address_of_request
 from runs.kernel.text import digest
+from runs.models import SignInTries
 
 # Failed tries in an hour. The last, for one name from everywhere, is high so that a stranger cannot easily lock it.
 MOST_PER_NAME_AND_ADDRESS, MOST_PER_ADDRESS, MOST_PER_NAME = 10, 50, 200
@@ -31,13 +32,13 @@ class SignInForm(AuthenticationForm):
         limits = {address: MOST_PER_ADDRESS, f"{name}:{address}": MOST_PER_NAME_AND_ADDRESS, name: MOST_PER_NAME}
         taken = []
         for who, most in limits.items():
-            taken.append(budgets.counter(f"sign-in:{who}", "hour"))
-            if not budgets.take(taken[-1], 1, most):
-                message = f"Too many failed sign-ins. Try again at {taken[-1].expires_at:%H:%M} UTC."
+            if (key := SignInTries.take(who, most)) is None:
+                message = f"Too many failed sign-ins. Try again at {budgets.span('hour')[1]:%H:%M} UTC."
                 raise ValidationError(message, code="throttled")
+            taken.append(key)
         cleaned = super().clean()
-        for counter in taken:
-            budgets.give_back(counter.key, 1)
+        for key in taken:
+            SignInTries.give_back(key)
         return cleaned
 
 

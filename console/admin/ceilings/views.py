@@ -16,6 +16,7 @@ from console.admin.ceilings.forms import CeilingsForm, DocumentForm, PolicyForm
 from console.admin.ceilings.rows import Row, stored_bundles
 from console.views.base import administrators_only
 from runs.config import policy
+from runs.config.hazards import new_hazards
 from runs.kernel.documents.host import Host, parse_host
 from runs.kernel.documents.parsing import Fault
 from runs.kernel.errors import Refusal
@@ -83,19 +84,26 @@ def _save_or_preview(
     save: Callable[[], HostPolicy],
     context: Json,
 ) -> HttpResponse:
+    in_force = parse_host(policy.export(latest))
+    hazards = new_hazards(in_force, proposed)
+    bundles = effects.bundle_effects(in_force, proposed)
     saving = request.POST.get("step") == "save"
     if saving and request.POST.get("seen") == str(latest.number):
         with suppress(policy.StaleEdit):
-            messages.success(request, f"Saved as revision {save().number}. Live runs keep their limits.")
+            saved = f"Saved as revision {save().number}. Live runs keep their limits."
+            if hazards or bundles.refused:
+                messages.warning(request, f"{saved} Some new runs will be refused or fail, as the preview said.")
+            else:
+                messages.success(request, saved)
             return redirect("admin:ceilings")
         return HttpResponse(status=307, headers={"Location": request.path})  # Beaten by a moment: preview again.
-    in_force = parse_host(policy.export(latest))
     context |= _meanwhile(base, latest) | {
         "latest": latest,
         "changes": changes,
         "changed_paths": {change.path for change in changes},
         "not_saved": saving,
-        "bundles": effects.bundle_effects(in_force, proposed),
+        "bundles": bundles,
+        "hazards": hazards,
         "runs": effects.run_effects(in_force, proposed),
         "live_runs": Run.objects.live().count(),
     }

@@ -10,14 +10,23 @@ from django.http import HttpRequest
 
 from console.views import sign_in_links
 from console.views.tenants import forms
-from runs.config import tenants
+from runs.config import policy, tenants
 from runs.kernel.errors import Refusal
+from runs.kernel.terms.terms import Audience
 from runs.models import ApiKey, AuditEntry, Tenant, Workspace
 
 
 class Secret(NamedTuple):
     what: str
     secret: str
+
+
+def unpriced_models(tenant: Tenant) -> list[str]:
+    """Those on which the tenant's runs fail, because its budget cannot count them."""
+    if tenant.daily_microusd is None and tenant.monthly_microusd is None:
+        return []
+    models = Audience(tenant.id).models(policy.host_in_force())
+    return [alias for alias, model in models.items() if not model.reservation_tariff]
 
 
 def _by(request: HttpRequest) -> str:
@@ -27,7 +36,8 @@ def _by(request: HttpRequest) -> str:
 def _set_budgets(request: HttpRequest, tenant: Tenant, form: forms.BudgetForm) -> None:
     values = form.cleaned_data
     tenants.set_budgets(tenant, values["daily_microusd"], values["monthly_microusd"], _by(request))
-    messages.success(request, "The budgets are saved. They hold from the next model call of every run.")
+    level = messages.WARNING if unpriced_models(tenant) else messages.SUCCESS
+    messages.add_message(request, level, "The budgets are saved. They hold from the next model call of every run.")
 
 
 @transaction.atomic

@@ -10,7 +10,7 @@ from django.views.decorators.http import require_POST
 from console.views.base import administrators_only
 from console.views.bundles.fitness import installs_with_faults
 from console.views.shown_once import redirect_with_secret, render_with_secret
-from console.views.tenants.actions import BUTTONS, FORMS, Secret
+from console.views.tenants.actions import BUTTONS, FORMS, Secret, unpriced_models
 from console.views.tenants.forms import TenantForm, WorkspaceForm
 from runs import budgets
 from runs.config import tenants
@@ -103,6 +103,7 @@ def _page(request: HttpRequest, tenant: Tenant, sent: dict[str, TenantForm]) -> 
         "tenant": tenant,
         "forms": {action: form_class(tenant) for action, (form_class, _) in FORMS.items()} | sent,
         "installs": installs_with_faults(tenant.installs.all()),
+        "unpriced_models": unpriced_models(tenant),
         "has_runs": tenant.runs.exists(),
         "meters": [
             Gauge("Today", budgets.charged(tenant.id, "day"), tenant.daily_microusd, money),

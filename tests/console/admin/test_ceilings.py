@@ -3,7 +3,7 @@ import json
 import pytest
 
 from console.admin.ceilings import effects
-from runs.config import policy
+from runs.config import policy, tenants
 from runs.kernel.limits.catalog import CATALOG
 from runs.models import AuditEntry
 from tests.support.rig import KEY, PRICED
@@ -75,6 +75,16 @@ def test_the_preview_names_bundles_that_would_be_refused_or_no_longer(preview, i
     bundles = preview(protocol_errors="99", live_provider_tasks="12").context["bundles"]
     assert [(name, tenants) for (name, _), tenants in bundles.refused.items()] == [("modest", ["acme"])]
     assert [name for name, _ in bundles.admitted] == ["greedy"]
+
+
+def test_removing_a_tariff_from_under_a_budget_is_not_green(admin_client, acme, preview, save, configure):
+    without_tariff = json.dumps(policy.export(policy.revision()))
+    configure(**PRICED)
+    tenants.set_budgets(acme, 1_000_000, None, "bo")
+    page = preview(DOCUMENT, document=without_tariff).text
+    assert "has no prices" in page and "tag good" not in page
+    assert 'class="note warn"' in admin_client.get(save(DOCUMENT, document=without_tariff).url).text
+    assert "Its runs on main will fail." in admin_client.get("/tenants/acme/").text
 
 
 def test_the_preview_says_when_a_raised_ceiling_changes_nothing(preview):
