@@ -8,7 +8,8 @@ from pathlib import Path
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema
 
-from runs.kernel.documents.host import DRILL, RESERVED_PARAMS, Host
+from runs.kernel.documents.host import DRILL, Host
+from runs.kernel.documents.host_schema import HEADER_NAME, RESERVED_PARAMS
 from runs.kernel.documents.manifest import Manifest
 from runs.kernel.documents.presets import PRESETS
 from runs.kernel.limits.catalog import GROUPS, Limit
@@ -50,6 +51,7 @@ def host_schema() -> Json:
         {"required": [key], "properties": {key: {"type": "string"}}} for key in tables["Credential"]["properties"]
     ]
     tables["Params"]["propertyNames"] = {"not": {"enum": sorted(RESERVED_PARAMS)}}
+    tables["Model"]["properties"]["headers"]["propertyNames"] = {"pattern": HEADER_NAME}
     tables["Model"]["properties"]["model"]["pattern"] = f"^({'|'.join(PRESETS)}):."
     for address in tables["Model"]["properties"]["base_url"], tables["HttpTransport"]["properties"]["url"]:
         address["pattern"] = "^[Hh][Tt][Tt][Pp][Ss]?://[^@/?#]+([/?#]|$)"
@@ -63,7 +65,7 @@ def limit_tables() -> str:
 
 def _row(limit: Limit) -> str:
     ceiling = {"optional": "optional", "host_only": "host only"}.get(limit.scope) or spell(limit, limit.ceiling)
-    meaning = limit.meaning + " Not part of a run's identity." * (not limit.in_identity)
+    meaning = limit.meaning if limit.in_identity else f"{limit.meaning} Not part of a run's identity."
     cells = f"`{limit.name}`", meaning, spell(limit, limit.default), ceiling, spell_range(limit), _EFFECTS[limit.effect]
     return f"| {' | '.join(cells)} |\n"
 

@@ -62,6 +62,7 @@ class Usage:
     cache_read: int = 0
     cache_write: int = 0
     reasoning: int = 0
+    microusd: int | None = None  # What the provider itself says that the call cost.
 
 
 @dataclass(slots=True)

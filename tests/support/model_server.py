@@ -153,8 +153,10 @@ class ModelServer:
         cues = CUE.findall(json.dumps(spoken))
         script = self.scripts[int(cues[-1]) if cues else -1]
         heard = Heard(request.path, {k.lower(): v for k, v in request.headers.items()}, body, time.time())
+        turn = script.turns[min(len(script.heard), len(script.turns) - 1)]
+        if request.path.endswith("/responses") and (isinstance(turn, Turn) or callable(turn)):
+            raise web.HTTPNotFound  # Such turns are in chat completions.
         script.heard.append(heard)
-        turn = script.turns[min(len(script.heard), len(script.turns)) - 1]
         try:
             return await (turn(body) if callable(turn) else turn).play(request, next(self._numbers))
         except (asyncio.CancelledError, ConnectionError):

@@ -7,8 +7,13 @@ from runs.kernel.text import Json
 
 Status = Literal["ok", "warning", "failed", "skipped"]
 
-REACHABLE, PRESENT = "reachable", "present"
-TOOLS, FORCING, CAP, USAGE = "calls a tool", "obeys forcing", "obeys the output cap", "reports usage"
+REACHABLE = "reachable"
+PRESENT = "present"
+TOOLS = "calls a tool"
+FORCING = "obeys forcing"
+CAP = "obeys the output cap"
+USAGE = "reports usage"
+CURRENT = "up to date"  # Only ever a warning, about the model's age or its tariff.
 
 
 @dataclass(frozen=True)

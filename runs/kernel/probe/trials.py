@@ -11,8 +11,10 @@ from runs.kernel.gate.retries import MAX_ADJUSTMENTS
 from runs.kernel.limits.catalog import CATALOG, WORD_BYTES
 from runs.kernel.messages import Message, Reply, Request, ToolSchema, Usage
 from runs.kernel.probe.connection import reach
-from runs.kernel.probe.report import CAP, FORCING, PRESENT, TOOLS, USAGE, Check, Report
+from runs.kernel.probe.report import CAP, CURRENT, FORCING, PRESENT, TOOLS, USAGE, Check, Report
+from runs.kernel.providers.advice import warnings_about
 from runs.kernel.providers.base import ModelError
+from runs.kernel.providers.calls import as_object
 from runs.kernel.providers.failures import tools_hint
 from runs.kernel.providers.remote import RemoteProvider
 
@@ -43,9 +45,12 @@ async def probe_model(
     """For `models doctor`. Each request has `timeout_ms` to itself, since the first may have to load the model."""
     provider, checks = await reach(model, keyring, credential, timeout_ms, f"No answer came in {timeout_ms} ms.")
     if provider:
-        checks = [checks[0], *await _Trials(provider, timeout_ms).run(listed=checks[1])]
+        checks[1:2] = await _Trials(provider, timeout_ms).run(listed=checks[1])
     checks = [replace(check, detail=keyring.scrub(check.detail)) for check in checks]
-    return Report(alias, model.model, checks).skip_the_rest(PRESENT, TOOLS, FORCING, CAP, USAGE)
+    report = Report(alias, model.model, checks).skip_the_rest(PRESENT, TOOLS, FORCING, CAP, USAGE)
+    warnings = [Check(CURRENT, "warning", *advice) for advice in await asyncio.to_thread(warnings_about, model)]
+    report.checks += [warning for warning in warnings if warning not in report.checks]
+    return report
 
 
 class _Overran(Exception):
@@ -54,19 +59,16 @@ class _Overran(Exception):
 
 @dataclass
 class _Outcome:
-    """One call, and its listener, which hangs up on a reply that is plainly past the cap."""
+    """One call, and its listener."""
 
     request: Request
     bound: int = 0
     reply: Reply | None = None
     error: ModelError | None = None
     overran: bool = False
-    _text: str = ""
 
     def text(self, piece: str) -> None:
-        self._text += piece
-        if len(self._text) > self.request.max_tokens * 16:
-            raise _Overran
+        """Nobody watches a probe's drafts."""
 
     def hold(self, size: int) -> None:
         if size > _MOST_HELD:
@@ -74,11 +76,13 @@ class _Outcome:
 
     @property
     def usage(self) -> Usage | None:
-        return self.reply.usage if self.reply else self.error.usage if self.error else None
+        ending = self.reply or self.error
+        return ending.usage if ending else None
 
     @property
     def called(self) -> bool:
-        return bool(self.reply and any(call.name == _READ_FILE.name for call in self.reply.calls))
+        calls = self.reply.calls if self.reply else ()
+        return any(call.name == _READ_FILE.name and as_object(call.arguments) is not None for call in calls)
 
     @property
     def cut(self) -> bool:
@@ -92,7 +96,9 @@ class _Outcome:
 
 class _Trials:
     def __init__(self, provider: RemoteProvider, timeout_ms: int) -> None:
-        self._provider, self._target, self._timeout_ms = provider, provider.target, timeout_ms
+        self._provider = provider
+        self._target = provider.target
+        self._timeout_ms = timeout_ms
         self._cap = min(_USUAL_CAP, self._target.model.params.max_tokens or _USUAL_CAP)
         self._outcomes: list[_Outcome] = []
 
@@ -120,11 +126,14 @@ class _Trials:
             async with asyncio.timeout(self._timeout_ms / 1000):
                 outcome.reply = await self._send(outcome)
         except ModelError as error:
-            outcome.error = error
+            outcome.overran = error.overran
+            outcome.error = None if error.overran else error
         except _Overran:
             outcome.overran = True
         except TimeoutError:
-            hint = "A model that is loading can be slow: try again, or raise its ceilings.request_timeout_ms."
+            hint = (
+                "A model that is loading can be slow: try again, or raise its Deadline (ceilings.request_timeout_ms)."
+            )
             outcome.error = ModelError("model/timeout", f"No whole reply came in {self._timeout_ms} ms.", hint)
         return outcome
 
@@ -146,6 +155,9 @@ class _Trials:
             return Check(TOOLS, "failed", free.fault.message, free.fault.hint)
         if forced and forced.called:
             return Check(TOOLS, "warning", "It called the tool only when forced to.", stronger)
+        if free.reply and free.reply.calls:
+            detail = "It tried to call the tool, but no usable call came."
+            return Check(TOOLS, "failed", detail, tools_hint(self._target))
         if free.usage and plain.usage and free.usage.prompt - plain.usage.prompt < _TOOL_TOKENS:
             detail = "The server drops tools without a word: the prompt is no longer with a tool than without."
             return Check(TOOLS, "failed", detail, tools_hint(self._target))

@@ -1,33 +1,35 @@
 """Anthropic's Messages API."""
 
-import re
 from collections.abc import Collection, Sequence
 from io import StringIO
 
 from runs.kernel.documents.presets import Forcing
-from runs.kernel.messages import Message, Request
-from runs.kernel.providers.calls import as_object
-from runs.kernel.providers.dialect import CACHE_MARK, Dialect, cache_marks, not_blank, offer, own_fields
-from runs.kernel.providers.reader import Reader, are_counts, sound_usage
+from runs.kernel.messages import Message, Request, ToolCall
+from runs.kernel.providers.calls import as_object, plain_id, plain_tool_name
+from runs.kernel.providers.dialect import CACHE_MARK, Dialect, cache_marks, not_blank, offer, own_fields, with_thoughts
+from runs.kernel.providers.reader import Reader, are_counts, count_in, sound_usage
+from runs.kernel.providers.schemas import parameters_of
 from runs.kernel.providers.target import Target
-from runs.kernel.text import Json, digest
+from runs.kernel.text import Json
 
-_PLAIN = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
-def _headers(key: str | None) -> dict[str, str]:
-    return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+def _headers(target: Target) -> dict[str, str]:
+    return {"anthropic-version": "2023-06-01"} | ({"x-api-key": target.key} if target.key else {})
 
 
 def _body(target: Target, request: Request) -> Json:
-    body = target.extras | {"model": target.model.name, "max_tokens": request.max_tokens, "stream": True}
+    body: Json = target.extras | {"model": target.model.name, "max_tokens": request.max_tokens, "stream": True}
     tools, forcing = offer(target, request)
     if tools:
-        body["tools"] = [{"name": t.name, "description": t.description, "input_schema": t.parameters} for t in tools]
+        body["tools"] = [
+            {"name": t.name, "description": t.description, "input_schema": parameters_of(t)} for t in tools
+        ]
     if system := [each.text for each in request.messages if each.role == "system" and each.text.strip()]:
         body["system"] = [{"type": "text", "text": "\n\n".join(system)}]
-    if (opening := body.get("system") or body.get("tools")) and cache_marks(target, request):
+    opening: list[Json] = body.get("system") or body.get("tools") or []
+    if opening and cache_marks(target, request):
         opening[-1] |= CACHE_MARK
     if forcing:
         body["tool_choice"] = {"type": "tool", "name": request.force} if forcing is Forcing.NAMED else {"type": "any"}
@@ -45,32 +47,21 @@ def _messages(target: Target, conversation: Sequence[Message], marks: Collection
         blocks = _blocks(message)
         if place in marks:
             blocks[-1] |= CACHE_MARK
-        messages[-1]["content"] += _with_thinking(blocks, own_fields(target, message.opaque))
+        fields = own_fields(target, message.opaque)
+        messages[-1]["content"] += with_thoughts(blocks, fields.get("thinking", ()), fields.get("places", ()))
     return messages
-
-
-def _with_thinking(blocks: list[Json], fields: Json) -> list[Json]:
-    """Each thinking block goes back where it stood, so long as the message does not end with it."""
-    last = len(blocks) - 1
-    for thought, place in reversed(list(zip(fields.get("thinking", ()), fields.get("places", ()), strict=False))):
-        blocks.insert(min(place, last), thought)
-    return blocks
 
 
 def _blocks(message: Message) -> list[Json]:
     if message.role == "tool":
-        return [{"type": "tool_result", "tool_use_id": _plain(message.call_id or ""), "content": message.text}]
+        return [{"type": "tool_result", "tool_use_id": plain_id(message.call_id or ""), "content": message.text}]
     text = [{"type": "text", "text": message.text}] if message.text.strip() else []
-    calls = [
-        {"type": "tool_use", "id": _plain(call.id), "name": call.name, "input": as_object(call.arguments) or {}}
-        for call in message.calls
-    ]
-    return [*text, *calls]
+    return [*text, *map(_tool_use, message.calls)]
 
 
-def _plain(call_id: str) -> str:
-    """An id that another provider made may hold characters that Anthropic refuses."""
-    return call_id if _PLAIN.fullmatch(call_id) else digest(call_id)[:24]
+def _tool_use(call: ToolCall) -> Json:
+    arguments = as_object(call.arguments) or {}
+    return {"type": "tool_use", "id": plain_id(call.id), "name": plain_tool_name(call.name), "input": arguments}
 
 
 class _Reader(Reader):
@@ -79,7 +70,7 @@ class _Reader(Reader):
         self._counts: Json = {}
         self._thoughts_by_index: dict[object, tuple[Json, StringIO]] = {}
         self._tool_blocks: set[object] = set()
-        self._places: list[int] = []  # For each thinking block, how many blocks of other kinds go back before it.
+        self._places: list[int] = []
 
     def take(self, event: Json) -> None:
         match event.get("type"):
@@ -94,7 +85,8 @@ class _Reader(Reader):
             case "message":
                 for index, block in enumerate(event["content"]):
                     self._take_block(index, block)
-                self.ending, self.done = event.get("stop_reason"), True
+                self.ending = event.get("stop_reason")
+                self.done = True
 
     def _take_block(self, index: object, block: Json) -> None:
         match block["type"]:
@@ -104,7 +96,7 @@ class _Reader(Reader):
                 self._tool_blocks.add(index)
                 self.calls.add(block.get("id"), index, block.get("name"), block.get("input"))
             case "thinking" | "redacted_thinking":
-                self._places.append(len(self._tool_blocks) + (1 if self.has_spoken else 0))
+                self._places.append(self.place)
                 self._thoughts_by_index[index] = self.keep(block), StringIO()
                 self._thoughts_by_index[index][1].write(block.get("thinking", ""))
 
@@ -115,7 +107,7 @@ class _Reader(Reader):
             case "input_json_delta" if index in self._tool_blocks:
                 self.calls.add(None, index, None, delta["partial_json"])
             case "thinking_delta":
-                self._thoughts_by_index[index][1].write(self.keep(delta["thinking"]))
+                self._thoughts_by_index[index][1].write(self.keep_thought(delta["thinking"]))
             case "signature_delta":
                 self._thoughts_by_index[index][0]["signature"] = self.keep(delta["signature"])
 
@@ -130,8 +122,7 @@ class _Reader(Reader):
             self._counts.pop("output_tokens", None)
         fresh, output = (self._counts.get(name, -1) for name in _COUNTS[:2])
         read, written = (self._counts.get(name, 0) for name in _COUNTS[2:])
-        details = usage.get("output_tokens_details")
-        thinking = details.get("thinking_tokens") or 0 if isinstance(details, dict) else 0
+        thinking = count_in(usage, "output_tokens_details", "thinking_tokens")
         sound = are_counts(fresh, read, written)
         self.usage = sound_usage(fresh + read + written, output, read, written, thinking) if sound else None
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+from runs.kernel.documents import presets
 from runs.kernel.messages import Reply, Request, Usage
 
 
@@ -18,6 +19,7 @@ class Body(bytes):
     """An encoded request, with what is needed to read its reply."""
 
     request: Request
+    protocol: presets.Protocol
     seal: str | None
 
 
@@ -29,7 +31,10 @@ class Provider(Protocol):
         """The size of the model's context, if it can be found out. Never raises."""
 
     async def send(self, body: bytes, listener: Listener) -> Reply:
-        """A reply with text or calls, or else `ModelError`. Cancelling it closes the connection at once."""
+        """`body` is what `encode` returned. A reply with text or calls, or else `ModelError`.
+
+        Cancelling it closes the connection at once.
+        """
 
 
 @dataclass(eq=False)
@@ -38,8 +43,9 @@ class ModelError(Exception):
     message: str
     hint: str
     status: int | None = None
-    never_ran: bool = False  # Surely not billed: no connection, or a 4xx other than 408 and 499.
+    never_ran: bool = False  # Surely not billed: no connection, a 4xx other than 408 and 499, or `busy`.
     passing: bool = False  # Worth another try.
+    busy: bool = False  # The provider named a rate limit or an overload before any output: worth waiting out.
     retry_after: float | None = None
     adjusted: bool = False  # The provider has learned to ask differently: encode again, and resend at once.
     usage: Usage | None = None

@@ -28,7 +28,7 @@ class Client:
     def __init__(self, target: Target, dialect: Dialect) -> None:
         self.target = target
         self._models_path = dialect.models_path
-        self._headers = _HEADERS | dialect.headers(target.key)
+        self._headers = _HEADERS | dialect.headers(target) | _own_headers(target)
 
     @asynccontextmanager
     async def exchange(self, url: str, body: bytes | None) -> AsyncIterator[tuple["Response", AsyncIterator[bytes]]]:
@@ -56,9 +56,18 @@ class Client:
             return None
 
     def _next_headers(self) -> dict[str, str]:
-        if self.target.key and not self.target.key.isascii():
+        if not all(value.isascii() for value in self._headers.values()):
             raise failures.unsendable_key(self.target)
         return self._headers if self.target.quirks.keeps_connections else self._headers | {"connection": "close"}
+
+
+def _own_headers(target: Target) -> dict[str, str]:
+    """The model's `headers`. They may replace the one that holds the key."""
+    headers = {}
+    for name, header in target.model.headers.items():
+        value = header if isinstance(header, str) else header.prefix + target.secrets[header.credential]
+        headers[name.lower()] = value.strip()
+    return headers
 
 
 async def error_body(chunks: AsyncIterator[bytes]) -> Any:

@@ -1,4 +1,4 @@
-"""What a protocol supplies, and what the three share in writing a request."""
+"""What a protocol supplies, and what they all share in writing a request."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from hashlib import sha256
 from runs.kernel.documents.presets import Forcing
 from runs.kernel.messages import Message, Request, ToolSchema
 from runs.kernel.providers.reader import Reader
+from runs.kernel.providers.schemas import parameters_of
 from runs.kernel.providers.target import Target
 from runs.kernel.text import Json
 
@@ -19,14 +20,17 @@ _MOST_CACHE_POINTS = 3  # Anthropic takes four marks, and one is for the tools a
 class Dialect:
     chat_path: str
     models_path: str
-    headers: Callable[[str | None], dict[str, str]]
+    headers: Callable[[Target], dict[str, str]]
     body: Callable[[Target, Request], Json]  # All but its messages.
     messages: Callable[[Target, Sequence[Message], Collection[int]], list[Json]]  # With cache marks at these places.
     reader: Callable[[Target], Reader]
+    messages_field: bytes = b"messages"
 
 
-def bearer(key: str | None) -> dict[str, str]:
-    return {"authorization": f"Bearer {key}"} if key else {}
+def key_header(target: Target) -> dict[str, str]:
+    if not target.key:
+        return {}
+    return {"api-key": target.key} if target.model.provider == "azure" else {"authorization": f"Bearer {target.key}"}
 
 
 def not_blank(message: Message) -> Message | None:
@@ -73,10 +77,16 @@ def offer(target: Target, request: Request) -> tuple[Sequence[ToolSchema], Forci
 
 
 def as_functions(tools: Sequence[ToolSchema]) -> list[Json]:
-    return [
-        {"type": "function", "function": {"name": t.name, "description": t.description, "parameters": t.parameters}}
-        for t in tools
-    ]
+    functions = ({"name": t.name, "description": t.description, "parameters": parameters_of(t)} for t in tools)
+    return [{"type": "function", "function": function} for function in functions]
+
+
+def with_thoughts(blocks: list[Json], thoughts: Sequence[Json], places: Sequence[int]) -> list[Json]:
+    """Each piece of reasoning goes back where it stood, so long as the message does not end with it."""
+    last = len(blocks) - 1
+    for thought, place in reversed(list(zip(thoughts, places, strict=False))):
+        blocks.insert(min(place, last), thought)
+    return blocks
 
 
 def own_fields(target: Target, opaque: Json | None) -> Json:

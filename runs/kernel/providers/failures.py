@@ -1,21 +1,25 @@
 """Every way in which a model call fails, for every protocol: its class, its words, and the fix."""
 
 import re
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
 
 from runs.kernel.providers.base import ModelError
 from runs.kernel.providers.target import Target
+from runs.kernel.providers.waits import asked_wait
 from runs.kernel.text import encode
 
-RAISE_CAP = "Raise limits.llm_request_output_tokens in the manifest, and the model's params.max_tokens if it is set."
-_CHECK_ADDRESS = "Check the model's base_url and provider; an OpenAI-compatible address usually ends in /v1."
+RAISE_CAP = (
+    "Raise limits.llm_request_output_tokens in the manifest, "
+    "and the Output cap (params.max_tokens) on the model's page if it is set."
+)
+_OVERFLOW = "model/context_overflow"
+_CHECK_ADDRESS = "Check the Provider and Address (base_url) on the model's page; an address often ends in /v1."
 _TRY_LATER = "Send the message again in a while. If it goes on, look at the server's log or status page."
 _CONTEXT_SIZE = re.compile(
     r"(?:maximum (?:context|prompt) length (?:is|of)|context (?:length|size|window) (?:is|of)(?: only)?"
-    r"|available context size|n_ctx\W|tokens >|\d \+ \d+ >|limit of|maximum number of tokens allowed)"
+    r"|available context size|n_ctx\W|tokens >|\d \+ \d+ >|limit of|limit(?=:? \d+, requested)"
+    r"|maximum number of tokens allowed)"
     r"[ (:]{0,3}(\d{1,3}(?:,\d{3}){1,2}|\d{3,9})\b",
     re.IGNORECASE,
 )
@@ -26,16 +30,16 @@ def _fix(target: Target, advice: str | None, otherwise: str) -> str:
 
 
 def key_hint(target: Target) -> str:
-    credential, title = target.credential, target.preset.title
+    credential = target.credential
     if credential and credential.env:
         return f"Set {credential.env} to a valid key in Planter's environment, and start it again."
     if credential and credential.file:
         return f"Put a valid key, alone, in {credential.file}."
     if target.key:
-        return f"Enter a valid key for the credential {target.model.credential}, on the model's page."
+        return "Enter a valid key under Key, on the model's page."
     variable = target.preset.key_variable
-    usual = f", such as one that reads {variable}, where {title} keys are usually kept" if variable else ""
-    return f"No key was sent. Give the model a credential in the host policy{usual}."
+    usual = f", such as the variable {variable}" if variable else ""
+    return f"No key was sent. Choose one under Key, on the model's page{usual}."
 
 
 def fetch_hint(target: Target) -> str:
@@ -74,12 +78,22 @@ _RATE_LIMITED = Kind(
 _SERVER_ERROR = Kind("model/server_error", "failed", lambda _: _TRY_LATER, passing=True)
 _BAD_REQUEST = Kind(
     "model/bad_request", "refused the request",
-    lambda _: "Mend what it names in the model's params, then run `planter models doctor`.")
+    lambda _: "Change the setting that it names, on the model's page or in its params, then check the model again.")
+_OVERLOADED = Kind(
+    "model/overloaded", "is busy or still loading", lambda _: _TRY_LATER,
+    r"overloaded|loading model|over capacity|capacity.exceeded|high demand|\bbusy\b", (529,), passing=True)
 _KINDS = (
     _NO_CREDIT,
-    Kind("model/context_overflow", "cannot fit the conversation in the model's context", _context_hint,
+    # No wait helps a request that is larger than a whole minute's allowance.
+    Kind(_OVERFLOW, "allows this key fewer tokens a minute than one request needs",
+         lambda _: "Lower the output cap, start a new session, or ask the provider for a higher rate limit.",
+         r"request too large.{0,300}(tokens per min|\bI?TPM\b)"),
+    Kind("model/price_too_low", "has no route to the model at the price in its tariff",
+         lambda _: "Raise the prices on the model's page: OpenRouter is told to use no route that costs more.",
+         r"no endpoints found.{0,80}price"),
+    Kind(_OVERFLOW, "cannot fit the conversation in the model's context", _context_hint,
          r"context.(length|size|window|limit)|maximum context|prompt (is )?too long|input token count.{0,40}exceeds"
-         r"|reduce the length of the messages|request_too_large", (413,)),
+         r"|input is too long|maximum prompt length|reduce the length of the messages|request_too_large", (413,)),
     _RATE_LIMITED,
     Kind("model/bad_key", "refused the key", key_hint,
          r"(invalid|incorrect|valid|missing).(x.)?api.?key|api.?key.(is.)?(not.valid|invalid|expired)"
@@ -89,38 +103,52 @@ _KINDS = (
          r"|tool(s| use| calling)\W* (is|are) not supported"),
     Kind("model/not_found", "does not have the model", fetch_hint,
          r"model.not.found|model\b.{0,200}(not found|does not exist|not exist)|(unknown|invalid|no such) model"
+         r"|deploymentnotfound|model identifier is invalid|decommissioned"
          r"|not a valid model|not_found_error.{0,40}model|no models? loaded|no endpoints found"),
     Kind("model/out_of_memory", "has too little memory for the model",
-         lambda _: "Choose a smaller model, or a smaller context (params.num_ctx for Ollama).",
+         lambda _: "Choose a smaller model, or lower the Context size on the model's page.",
          r"requires more system memory|out of memory"),
-    Kind("model/overloaded", "is busy or still loading", lambda _: _TRY_LATER,
-         r"overloaded|loading model", (503, 529), passing=True),
+    _OVERLOADED,
+    # A proxy says 503 too, even after the model has begun, so the status alone does not make the call free.
+    Kind("model/overloaded", "is unavailable", lambda _: _TRY_LATER, None, (503,), passing=True),
     Kind("model/forbidden", "does not let this key make the call",
          lambda target: f"Check the key's permissions and region with the provider. {key_hint(target)}", None, (403,)),
     Kind("model/wrong_address", "has no such route", lambda target: f"{_CHECK_ADDRESS} {fetch_hint(target)}",
          r"unexpected endpoint", (404, 405)),
     Kind("model/wrong_address", "answered with a redirect, which Planter never follows",
-         lambda _: "Set the model's base_url to the final address.", None, (301, 302, 303, 307, 308)),
+         lambda _: "Put the final address in Address (base_url), on the model's page.", None, (301, 302, 303, 307, 308)),
 )
 # fmt: on
 
 
-def refused(target: Target, status: int | None, body: object, retry_after: str | None = None) -> ModelError:
+def refused(
+    target: Target,
+    status: int | None,
+    body: object,
+    headers: Mapping[str, str] | None = None,
+    *,
+    has_output: bool = False,
+) -> ModelError:
     """An error that a server sent, as its status or, with no status, inside a reply that had begun."""
-    wait = _seconds(retry_after)
-    kind = _kind_of(complaint_in(body), status or _status_in(body))
+    headers = headers or {}
+    complaint = complaint_in(body)
+    wait = asked_wait(headers, complaint)
+    kind = _kind_of(complaint, status or _status_in(body))
     if kind is _NO_CREDIT and status == 402 and wait is not None:
         kind = _RATE_LIMITED
+    may_be_busy = status is None or status in (402, 429) or status >= 500
+    busy = kind in (_RATE_LIMITED, _OVERLOADED) and may_be_busy and not has_output
     said = target.quote(_words_in(body))
     return ModelError(
         kind.code,
         f"{_server(target)} {kind.what}" + (f" (HTTP {status})" if status else "") + (f": {said}" if said else "."),
         kind.hint(target),
         status,
-        never_ran=status is not None and 400 <= status < 500 and status not in (408, 499),
-        passing=kind.passing,
+        never_ran=busy or (status is not None and 400 <= status < 500 and status not in (408, 499)),
+        passing={"true": True, "false": False}.get(headers.get("x-should-retry", ""), kind.passing),
+        busy=busy,
         retry_after=wait,
-        context_tokens=_context_named(complaint_in(body)) if kind.code == "model/context_overflow" else None,
+        context_tokens=_context_named(complaint) if kind.code == _OVERFLOW else None,
     )
 
 
@@ -158,49 +186,49 @@ def _words_in(body: object) -> str:
     return words if isinstance(words, str) else encode(words).decode()
 
 
+def rejected_call_in(body: object) -> str:
+    error = _innermost(body)
+    written = error.get("failed_generation") if isinstance(error, dict) else None
+    return f"{written} ({_words_in(body)})" if written else _words_in(body)
+
+
 def _status_in(body: object) -> int | None:
     error = _innermost(body)
     if not isinstance(error, dict):
         return None
     code = error.get("code")
-    return code if isinstance(code, int) else 400 if error.get("type") == "invalid_request_error" else None
-
-
-def _seconds(retry_after: str | None) -> float | None:
-    """The header is a number of seconds, or a date."""
-    if retry_after and re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", retry_after):
-        return float(retry_after)
-    try:
-        return max(0.0, parsedate_to_datetime(retry_after or "").timestamp() - time.time())
-    except (ValueError, OverflowError):
-        return None
+    if isinstance(code, int):
+        return code
+    return 400 if error.get("type") == "invalid_request_error" or code == "invalid_prompt" else None
 
 
 def _server(target: Target) -> str:
-    return f"{target.preset.title if target.preset.base_url else 'The model server'} at {target.address}"
+    return (
+        f"{'The model server' if target.model.provider == 'openai-compat' else target.preset.title} at {target.address}"
+    )
 
 
 def unreachable(target: Target, why: str) -> ModelError:
     start = _fix(target, target.preset.start, "Check that the server is up, and that this machine can reach it")
-    hint = f"{start} If it is not at {target.address}, correct the model's base_url."
+    hint = f"{start} If it is not at {target.address}, correct the Address (base_url) on the model's page."
     message = f"{_server(target)} could not be reached: {why}."
     return ModelError("model/unreachable", message, hint, never_ran=True, passing=True)
 
 
 def untrusted(target: Target, why: str) -> ModelError:
-    hint = "For a private certificate authority, set SSL_CERT_FILE. For a server without TLS, use http:// in base_url."
+    hint = "For a private certificate authority, set SSL_CERT_FILE. Without TLS, start the Address with http://."
     message = f"{_server(target)} gave no secure connection: {target.quote(why)}"
     return ModelError("model/unreachable", message, hint, never_ran=True)
 
 
 def bad_address(target: Target) -> ModelError:
     message = f"{target.address}, or the proxy for it, is not a usable address."
-    hint = "Check the model's base_url, and that HTTPS_PROXY and ALL_PROXY, if set, name an HTTP proxy."
+    hint = "Check the Address on the model's page, and that HTTPS_PROXY and ALL_PROXY, if set, name an HTTP proxy."
     return ModelError("model/wrong_address", message, hint, never_ran=True)
 
 
 def unsendable_key(target: Target) -> ModelError:
-    message = "The key holds a character that no key has, such as a curly quote."
+    message = "A key holds a character that no key has, such as a curly quote."
     return ModelError("model/bad_key", message, key_hint(target), never_ran=True)
 
 
@@ -210,6 +238,17 @@ def broken(target: Target, how: str) -> ModelError:
 
 def malformed(target: Target) -> ModelError:
     return ModelError("model/bad_reply", f"{_server(target)} sent something that is not a reply.", _CHECK_ADDRESS)
+
+
+def overran(target: Target, cap: int) -> ModelError:
+    message = f"{_server(target)} went on far past the output cap of {cap} tokens, so its reply was cut off."
+    hint = "The server seems to ignore the cap. Run `planter models doctor`, and check that the provider is right."
+    return ModelError("model/overran", message, hint, overran=True)
+
+
+def too_many_calls(most: int) -> ModelError:
+    hint = "Send the message again, and ask for fewer things at once. If it goes on, choose a stronger model."
+    return ModelError("model/too_many_calls", f"The model made more than {most} tool calls in one reply.", hint)
 
 
 def filtered(target: Target) -> ModelError:

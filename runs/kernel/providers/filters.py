@@ -10,7 +10,8 @@ class KeyFilter:
     """Holds back what may be the start of the key, since a draft is shown before the whole can be scrubbed."""
 
     def __init__(self, key: str | None) -> None:
-        self._key, self._suspect = key, ""
+        self._key = key
+        self._suspect = ""
 
     def feed(self, piece: str, *, last: bool) -> str:
         if not self._key:
@@ -19,8 +20,9 @@ class KeyFilter:
         start = -1 if last else text.find(self._key[0], -len(self._key))
         while start >= 0 and not self._key.startswith(text[start:]):
             start = text.find(self._key[0], start + 1)
-        text, self._suspect = (text[:start], text[start:]) if start >= 0 else (text, "")
-        return text
+        end = start if start >= 0 else len(text)
+        self._suspect = text[end:]
+        return text[:end]
 
 
 class ThinkFilter:
@@ -34,18 +36,21 @@ class ThinkFilter:
         """The part of `piece` that is surely the answer."""
         if self._answering:
             return piece
-        text, self._undecided = self._undecided + piece, ""
+        text = self._undecided + piece
+        self._undecided = ""
         while True:
             if self._thinking:
                 thought, closed, text = text.partition(CLOSE)
                 if not closed:
                     self._undecided = thought[-len(CLOSE) :]
                     return ""
-                self._thinking, self._has_thought = False, True
+                self._thinking = False
+                self._has_thought = True
             start = text.lstrip()
             if not start.startswith(OPEN):
                 break
-            self._thinking, text = True, start[len(OPEN) :]
+            self._thinking = True
+            text = start[len(OPEN) :]
         if OPEN.startswith(start):
             self._undecided = text[-_KEPT_INDENT:]
             return ""

@@ -77,8 +77,11 @@ class Framer:
         if not self._is_sse or line.startswith(b"{"):
             return line
         field, _, data = line.partition(b":")
-        return data.strip() if field == b"data" else b'{"error":%s}' % data if field == b"error" else b""
+        if field == b"error":
+            return b'{"error":%s}' % data
+        return data.strip() if field == b"data" else b""
 
     def _gathered(self) -> Any:
-        data, self._value = bytes(self._value), bytearray()
+        data = bytes(self._value)
+        self._value.clear()
         return parse(data)

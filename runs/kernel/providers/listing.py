@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import date
 from typing import Any
 
 from runs.kernel.text import Json
@@ -20,10 +20,6 @@ class ListedModel:
     name: str  # As the server spells it.
     context_tokens: int | None = None
     retires_on: date | None = None
-
-    @property
-    def retired(self) -> bool:
-        return self.retires_on is not None and self.retires_on <= datetime.now(UTC).date()
 
 
 async def list_models(get: Get) -> list[ListedModel]:

@@ -5,7 +5,7 @@ from io import StringIO
 
 from runs.kernel.messages import Message, Request
 from runs.kernel.providers.calls import as_object
-from runs.kernel.providers.dialect import Dialect, as_functions, bearer, in_turns, own_fields
+from runs.kernel.providers.dialect import Dialect, as_functions, in_turns, key_header, own_fields
 from runs.kernel.providers.reader import Reader, sound_usage
 from runs.kernel.providers.target import Target
 from runs.kernel.text import Json
@@ -53,14 +53,15 @@ class _Reader(Reader):
         if content := message.get("content"):
             self.say(content)
         if thinking := message.get("thinking"):
-            self._thinking.write(self.keep(thinking))
+            self._thinking.write(self.keep_thought(thinking))
         for call in message.get("tool_calls") or ():
             # Each call comes whole, and older servers give them all index 0.
             self._call_count += 1
             function = call["function"]
             self.calls.add(call.get("id"), self._call_count, function.get("name"), function.get("arguments") or "{}")
         if event.get("done"):
-            self.ending, self.done = event.get("done_reason"), True
+            self.ending = event.get("done_reason")
+            self.done = True
 
     def take_usage(self, event: Json) -> None:
         if "prompt_eval_count" in event:
@@ -72,4 +73,4 @@ class _Reader(Reader):
         return {"thinking": thinking} if thinking else {}
 
 
-DIALECT = Dialect("/api/chat", "/api/tags", bearer, _body, _messages, _Reader)
+DIALECT = Dialect("/api/chat", "/api/tags", key_header, _body, _messages, _Reader)

@@ -10,6 +10,7 @@ import httpx
 from httpx_aiohttp import AiohttpTransport
 
 from runs.kernel.providers import failures
+from runs.kernel.providers.addresses import is_in_range, is_loopback
 from runs.kernel.providers.target import Target
 
 CONNECT_SECONDS = 8
@@ -65,8 +66,9 @@ def proxy_for(address: httpx.URL) -> httpx.Proxy | None:
     """As HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and NO_PROXY say. No proxy could reach this machine's loopback."""
     proxies = getproxies_environment()
     proxy = proxies.get(address.scheme) or proxies.get("all")
-    loopback = address.host in ("localhost", "127.0.0.1", "::1")
-    if not proxy or loopback or proxy_bypass(address.netloc.decode()):
+    if not proxy or is_loopback(address.host) or proxy_bypass(address.netloc.decode()):
+        return None
+    if any(is_in_range(address.host, entry) for entry in proxies.get("no", "").replace(",", " ").split()):
         return None
     if proxy.startswith("socks"):
         raise ValueError("aiohttp speaks to HTTP proxies alone")

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from runs.kernel.messages import Request
 from runs.kernel.providers import close_connections
 from runs.kernel.providers.base import ModelError
+from runs.kernel.providers.remote import DIALECTS
 from runs.kernel.text import encode
 from tests.kernel.providers.wire import HELLO, PROTOCOLS, Client, delta, sse
 from tests.support.model_server import Raw
@@ -42,7 +43,7 @@ def outcome(model, wire, turn):
             await close_connections()
         assert reply.text or reply.calls
         assert b"\\u0000" not in encode(reply).replace(b"\\\\", b"")
-        assert client.body([*HELLO, reply.message()])["messages"][-1]["role"] == "assistant"
+        assert len(str(client.body([*HELLO, reply.message()]))) > len(str(client.body(HELLO)))
         return reply
 
     return asyncio.run(ask())
@@ -80,7 +81,7 @@ def test_a_value_of_the_wrong_type_never_crashes(model, wire, data, value):
 def test_where_the_network_divides_a_reply_changes_nothing(model, wire, size):
     body = "".join(sound_lines(wire)).replace("\\u00e9", "é").encode()
     provider = Client(model, wire).provider
-    reader = provider.dialect.reader(provider.target)
+    reader = DIALECTS[provider.target.quirks.protocol].reader(provider.target)
     drafts = [reader.feed(body[start : start + size]) for start in range(0, len(body), size)]
     reply = reader.reply(provider.encode(Request(HELLO, 100)))
     assert ("".join(drafts), reply.text, reply.calls[0].name, reply.usage.prompt) == ("Héllo", "Héllo", "search", 30)

@@ -70,7 +70,7 @@ async def test_refused_marks_are_left_out(claude):
 
 @pytest.mark.parametrize("provider, field", [("openai", "prompt_cache_key"), ("openrouter", "session_id")])
 async def test_a_cache_key_is_sent_until_it_is_refused(client_for, provider, field):
-    client = client_for("openai", provider=provider)
+    client = client_for("responses" if provider == "openai" else "openai", provider=provider)
     first, again, other = (client.body(cache_key=key)[field] for key in ("a" * 500, "a" * 500, "b"))
     assert first == again != other
     assert len(first) <= 64

@@ -2,8 +2,9 @@
 
 import pytest
 
-from runs.kernel.messages import Usage
+from runs.kernel.messages import Message, ToolCall, Usage
 from tests.kernel.providers.wire import HELLO, delta, sse
+from tests.support.model_server import failure
 
 COUNTS = {"prompt_tokens": 100, "completion_tokens": 20}
 
@@ -59,7 +60,15 @@ async def test_usage_beside_an_error_is_kept(openai):
     assert (error.code, error.usage, error.never_ran) == ("model/no_credit", Usage(100, 20), False)
 
 
-@pytest.mark.parametrize("reason, code", [("content_filter", "model/filtered"), ("error", "model/broken_reply")])
+@pytest.mark.parametrize(
+    "reason, code",
+    [
+        ("content_filter", "model/filtered"),
+        ("content_filter: RECITATION", "model/filtered"),
+        ("error", "model/broken_reply"),
+        ("something_new", "model/broken_reply"),
+    ],
+)
 async def test_a_reply_that_the_server_stopped_is_no_answer(openai, reason, code):
     error = await openai.fail(sse(delta(content="Half"), {"choices": [{"finish_reason": reason}]}, "[DONE]"))
     assert error.code == code
@@ -108,3 +117,67 @@ async def test_anthropic_thinking_blocks_go_back_unchanged_and_first(anthropic):
         redacted,
         blocks[-1][0],
     ]
+
+
+REJECTION = {"error": {"code": "tool_use_failed", "message": "Failed", "failed_generation": "<function=search{"}}
+
+
+@pytest.mark.parametrize(
+    "turn, name",
+    [
+        (failure(400, REJECTION), "search"),
+        (sse(piece(ONE, "read_file", id="x"), REJECTION), "search"),
+        (failure(500, {"error": "error parsing tool call: raw='{'"}), "unreadable_call"),
+        (sse({"choices": [{"finish_reason": "function_call_filter: MALFORMED_FUNCTION_CALL"}]}), "unreadable_call"),
+    ],
+)
+async def test_a_call_that_the_server_rejected_comes_as_a_call_that_cannot_run(openai, turn, name):
+    reply = await openai.ask(turn)
+    assert [(call.name, call.arguments[:19]) for call in reply.calls] == [(name, "The server rejected")]
+
+
+@pytest.mark.parametrize("field", ["reasoning", "reasoning_content"])
+async def test_reasoning_goes_back_with_a_plain_answer_until_it_is_refused(openai, field):
+    messages = [
+        *HELLO,
+        (await openai.ask(sse(delta(**{field: "Hm."}), delta(content="Hi"), "[DONE]"))).message(),
+        *HELLO,
+    ]
+    assert openai.body(messages)["messages"][1] == {"role": "assistant", "content": "Hi", field: "Hm."}
+    refusal = failure(400, {"error": {"message": f"messages.1: property '{field}' is unsupported"}})
+    assert (await openai.fail(refusal, messages=messages)).adjusted
+    assert openai.body(messages)["messages"][1] == {"role": "assistant", "content": "Hi"}
+
+
+async def test_a_server_that_wants_reasoning_gets_it_even_where_there_was_none(client_for, openai):
+    messages = [*HELLO, Message("assistant", "From another model."), *HELLO]
+    refusal = failure(400, {"error": "The `reasoning_content` in the thinking mode must be passed back to the API."})
+    assert (await openai.fail(refusal, messages=messages)).adjusted
+    for client in openai, client_for("openai", provider="deepseek"):
+        assert client.body(messages)["messages"][1]["reasoning_content"]
+
+
+def test_gemini_gets_a_stand_in_for_the_signature_of_another_model_s_call(client_for):
+    body = client_for("openai", provider="gemini").body([Message("assistant", "", (ToolCall("c", "search", "{}"),))])
+    assert body["messages"][0]["tool_calls"][0]["extra_content"]["google"]["thought_signature"]
+
+
+@pytest.mark.parametrize(
+    "name, complaint",
+    [("anthropic", "Invalid `signature` in `thinking` block"), ("responses", "invalid_encrypted_content")],
+)
+async def test_thinking_that_the_server_disowns_is_dropped(client_for, name, complaint):
+    client = client_for(name)
+    messages = [*HELLO, (await client.ask(client.says("Hi", thought="PRIVATE"))).message(), *HELLO]
+    assert "PRIVATE" in str(client.body(messages))
+    assert (await client.fail(failure(400, {"error": complaint}), messages=messages)).adjusted
+    assert "PRIVATE" not in str(client.body(messages))
+    assert not (await client.fail(failure(400, {"error": complaint}), messages=messages)).adjusted
+
+
+async def test_thinking_between_calls_goes_back_in_its_place(anthropic):
+    thoughts = [{"type": "redacted_thinking", "data": data} for data in "AB"]
+    calls = [{"type": "tool_use", "id": id, "name": "search", "input": {}} for id in "ab"]
+    content = [thoughts[0], {"type": "text", "text": "Two looks."}, calls[0], thoughts[1], calls[1]]
+    reply = await anthropic.ask(anthropic.wire.stream([(block, []) for block in content], None, None, "tool_use"))
+    assert anthropic.body([*HELLO, reply.message()])["messages"][-1]["content"] == content

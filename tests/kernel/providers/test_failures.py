@@ -20,38 +20,94 @@ def said(message, **more):
     return {"error": {"message": message, **more}}
 
 
+FREE, BILLED = "free", "may be billed"
+STOPS, RETRIES, WAITS = "stops", "retries", "waits"
 REFUSALS = [
-    (401, said("No."), "bad_key", False),
-    (400, [said("Please pass a valid API key")], "bad_key", False),
-    (403, said("Country not supported"), "forbidden", False),
-    (404, {"error": "model 'm' not found"}, "not_found", False),
-    (404, {"type": "error", "error": {"type": "not_found_error", "message": "model: m"}}, "not_found", False),
-    (404, {"detail": "Not Found"}, "wrong_address", False),
-    (402, said("Pay up"), "no_credit", False),
-    (429, said("You exceeded your quota", type="insufficient_quota"), "no_credit", False),
-    (400, said("Your credit balance is too low"), "no_credit", False),
-    (429, said("Slow down"), "rate_limited", True),
-    (429, said("Rate limit reached: reduce the length of the prompt, or try again later"), "rate_limited", True),
-    (400, said("prompt is too long: 250000 tokens > 200000 maximum"), "context_overflow", False),
-    (400, said("Too long", code="context_length_exceeded"), "context_overflow", False),
-    (500, said("the request exceeds the available context size"), "context_overflow", False),
-    (400, {"error": "m does not support tools"}, "no_tools", False),
-    (400, {"object": "error", "message": '"auto" tool choice requires --enable-auto-tool-choice'}, "no_tools", False),
-    (400, said("temperature is out of range"), "bad_request", False),
-    (500, {"error": "model requires more system memory"}, "out_of_memory", False),
-    (503, said("Loading model"), "overloaded", True),
-    (529, said("Overloaded", type="overloaded_error"), "overloaded", True),
-    (502, "<html>Bad gateway</html>", "server_error", True),
-    (408, None, "server_error", True),
-    (499, {}, "server_error", True),
+    (401, said("No."), "bad_key", FREE, STOPS),
+    (400, [said("Please pass a valid API key")], "bad_key", FREE, STOPS),
+    (403, said("Country not supported"), "forbidden", FREE, STOPS),
+    (404, {"error": "model 'm' not found"}, "not_found", FREE, STOPS),
+    (404, {"type": "error", "error": {"type": "not_found_error", "message": "model: m"}}, "not_found", FREE, STOPS),
+    (404, said("No such thing here", code="DeploymentNotFound"), "not_found", FREE, STOPS),
+    (404, said("No endpoints found that satisfy the max price for this request"), "price_too_low", FREE, STOPS),
+    (404, {"detail": "Not Found"}, "wrong_address", FREE, STOPS),
+    (402, said("Pay up"), "no_credit", FREE, STOPS),
+    (429, said("You exceeded your quota", type="insufficient_quota"), "no_credit", FREE, STOPS),
+    (400, said("Your credit balance is too low"), "no_credit", FREE, STOPS),
+    (429, said("Slow down"), "rate_limited", FREE, WAITS),
+    (429, said("Rate limit reached: reduce the length of the prompt, or try again later"), "rate_limited", FREE, WAITS),
+    (400, said("prompt is too long: 250000 tokens > 200000 maximum"), "context_overflow", FREE, STOPS),
+    (400, said("Too long", code="context_length_exceeded"), "context_overflow", FREE, STOPS),
+    (500, said("the request exceeds the available context size"), "context_overflow", BILLED, STOPS),
+    (400, {"error": "m does not support tools"}, "no_tools", FREE, STOPS),
+    (400, {"object": "error", "message": "requires --enable-auto-tool-choice"}, "no_tools", FREE, STOPS),
+    (400, said("temperature is out of range"), "bad_request", FREE, STOPS),
+    (500, {"error": "model requires more system memory"}, "out_of_memory", BILLED, STOPS),
+    (503, said("Loading model"), "overloaded", FREE, WAITS),
+    (529, said("Overloaded", type="overloaded_error"), "overloaded", FREE, WAITS),
+    (503, "<html>Service unavailable</html>", "overloaded", BILLED, RETRIES),
+    (502, "<html>Bad gateway</html>", "server_error", BILLED, RETRIES),
+    (408, None, "server_error", BILLED, RETRIES),
+    (499, {}, "server_error", BILLED, RETRIES),
 ]
 
 
-@pytest.mark.parametrize("status, body, code, passing", REFUSALS)
-async def test_a_refusal_is_classed_by_its_body_and_then_its_status(client, status, body, code, passing):
+def fate(error):
+    if not error.passing:
+        return FREE if error.never_ran else BILLED, STOPS
+    return FREE if error.never_ran else BILLED, WAITS if error.busy else RETRIES
+
+
+@pytest.mark.parametrize("status, body, code, bill, then", REFUSALS)
+async def test_a_refusal_is_classed_by_its_body_and_then_its_status(client, status, body, code, bill, then):
     error = await client.fail(failure(status, body))
-    assert (error.code, error.passing, error.status, error.adjusted) == (f"model/{code}", passing, status, False)
-    assert error.never_ran == (status < 500 and status not in (408, 499))
+    assert (error.code, error.status, error.adjusted) == (f"model/{code}", status, False)
+    assert fate(error) == (bill, then)
+
+
+async def test_an_overload_inside_a_reply_is_free_only_before_any_output(client):
+    overload = client.wire.error("Overloaded")
+    assert fate(await client.fail(overload)) == (FREE, WAITS)
+    assert fate(await client.fail(client.wire.unfinished("Half") + overload)) == (BILLED, RETRIES)
+
+
+async def test_a_request_above_a_minute_s_allowance_must_shrink_and_not_wait(openai):
+    words = "Request too large for model `m` on tokens per minute (TPM): Limit 6000, Requested 9100, please reduce it."
+    error = await openai.fail(failure(413, said(words, code="rate_limit_exceeded"), retry_after="30"))
+    assert (error.code, error.context_tokens, error.passing) == ("model/context_overflow", 6000, False)
+
+
+async def test_the_server_may_say_whether_to_retry(openai):
+    assert not (await openai.fail(failure(500, {}, x_should_retry="false"))).passing
+    assert (await openai.fail(failure(400, {}, x_should_retry="true"))).passing
+
+
+@pytest.mark.parametrize(
+    "body, headers, seconds",
+    [
+        ({}, {"retry_after_ms": "1500", "retry_after": "2"}, 1.5),
+        ([said("Over quota", details=[{"retryDelay": "37s"}])], {}, 37),
+        (said("Please try again in 1m2.5s. Need more?"), {}, 62.5),
+        (said("Please try again in 250ms."), {}, 0.25),
+        (said("Please retry after 6 seconds."), {}, 6),
+        (said("Please try again in a moment."), {}, None),
+    ],
+)
+async def test_a_wait_is_read_wherever_it_is_named(openai, body, headers, seconds):
+    assert (await openai.fail(failure(429, body, **headers))).retry_after == seconds
+
+
+@pytest.mark.parametrize(
+    "host, is_direct",
+    [
+        *[(host, True) for host in ("127.9.9.9", "[::1]", "app.localhost", "10.1.2.3:8000", "[fd00::7]")],
+        *[(host, False) for host in ("10.2.0.1", "notlocalhost", "model.invalid")],
+    ],
+)
+def test_no_proxy_may_name_ranges_and_loopback_needs_no_naming(monkeypatch, host, is_direct):
+    monkeypatch.setenv("http_proxy", "http://proxy.invalid:3128")
+    monkeypatch.setenv("no_proxy", "inside.invalid, 10.1.0.0/16,fd00::/8,bad/range")
+    assert (proxy_for(httpx.URL(f"http://{host}")) is None) == is_direct
 
 
 async def test_hints_name_the_exact_fix(client_for):

@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 
+from runs.kernel.gate import retries
 from tests.kernel.providers.wire import PROTOCOLS
 from tests.support.model_server import Raw, failure
 from tests.support.rig import KEY, PRICED, agent
@@ -18,7 +19,7 @@ def wire(protocol):
 @pytest.fixture
 def talk(rig, model, wire):
     async def talk(*turns, limits=None, **settings):
-        rig.configure(model=f"{wire.provider}:test", **PRICED | settings)
+        rig.configure(model=f"{wire.provider}:test", **PRICED | getattr(wire, "settings", {}) | settings)
         script = model.script(*turns)
         return await rig.start(agent({"tools": []}, limits=limits or {}), script), script
 
@@ -55,6 +56,30 @@ async def test_there_are_two_retries_at_most(talk):
 async def test_a_wait_longer_than_the_time_left_is_not_begun(talk, seconds):
     run, script = await talk(failure(429, {}, retry_after=seconds))
     assert (run.ending.error["code"], len(script.heard)) == ("model/rate_limited", 1)
+
+
+async def test_an_overload_is_waited_out_for_nothing(talk, wire, monkeypatch):
+    monkeypatch.setattr(retries, "FIRST_WAIT_SECONDS", 0.001)
+    overload = failure(529, {"error": {"type": "overloaded_error", "message": "Overloaded"}})
+    run, _ = await talk(*itertools.repeat(overload, 5), Raw(wire.lines(["Hi"])))
+    assert (run.ending.answer, bases(run)) == ("Hi", ["free", "free", "free", "free", "free", "measured"])
+
+
+async def test_a_wait_that_the_run_s_clock_would_cut_short_reports_the_rate_limit(talk):
+    run, script = await talk(failure(429, {}, retry_after="20"), limits={"run_duration_ms": 15_000})
+    assert (run.ending.error["code"], len(script.heard)) == ("model/rate_limited", 1)
+
+
+async def test_a_stream_far_past_its_cap_is_cut_and_charged_its_reservation(talk, wire):
+    endless = itertools.chain.from_iterable(itertools.repeat(wire.unfinished("word " * 50)))
+    run, script = await talk(Raw(endless), params={"max_tokens": 20})
+    assert (run.ending.error["code"], run.ending.answer, bases(run)) == ("model/overran", None, ["upper_bound"])
+    assert await eventually(lambda: script.heard[0].hung_up_at)
+
+
+async def test_an_overrun_that_was_counted_is_charged_above_its_reservation(talk, wire):
+    run, _ = await talk(Raw(["".join(wire.lines(["word " * 2000], usage=(30, 9000)))]), params={"max_tokens": 20})
+    assert (run.ending.error["code"], run.receipts[1].charged_tokens) == ("model/overran", 9030)
 
 
 async def test_an_empty_reply_is_charged_what_it_reported(talk, wire):

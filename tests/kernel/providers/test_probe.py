@@ -57,6 +57,7 @@ class Server:
     async def check(self, probe=probe_model, timeout_ms=30_000, credential=None, **settings):
         credential = credential or Credential(literal=KEY)
         settings = {"model": f"{self.wire.provider}:{self.name}", "base_url": self.url, "credential": "key"} | settings
+        settings |= getattr(self.wire, "settings", {})
         model = Model(source="llm", **settings)
         self.report = await probe("main", model, Keyring({"key": credential}), credential, timeout_ms)
         return {check.name: check for check in self.report.checks}

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from runs.kernel.messages import Message, Usage
+from runs.kernel.providers.remote import DIALECTS
 from tests.kernel.providers.wire import HELLO, PROTOCOLS
 from tests.support.model_server import Raw
 
@@ -137,12 +138,80 @@ async def test_what_is_held_is_reported_as_it_arrives(client, endless):
         "line": itertools.chain([client.says("Hi")[0][:12]], itertools.repeat("x" * 1000)),
         "text": client.says(*["x" * 1000] * 30)[:-3],
         "thinking": client.says(thought="x" * 30_000),
-        "calls": client.says(calls=[(f"c{n}", "search", "") for n in range(200)])[:-3],
+        "calls": client.says(calls=[(f"c{n}", "search", "") for n in range(100)])[:-3],
     }
     with pytest.raises(MemoryError):
-        await client.ask(streams[endless])
+        await client.ask(streams[endless], cap=10_000)
 
 
 async def test_a_reply_is_not_kept_waiting_by_a_server_that_stays_open(client):
     stream = itertools.chain(client.says("Hi"), itertools.repeat(client.wire.keep_alive))
     assert (await client.ask(Raw(stream, gap=0.005))).text == "Hi"
+
+
+async def test_a_reply_with_too_many_calls_is_refused_as_it_arrives(client):
+    def calls(count):
+        return client.says(calls=[(f"c{number}", "search", "{}") for number in range(count)])
+
+    assert len((await client.ask(["".join(calls(128))])).calls) == 128
+    unending = itertools.chain(["".join(calls(140)[:-4])], itertools.repeat(client.wire.keep_alive))
+    assert (await client.fail(Raw(unending, gap=0.001))).code == "model/too_many_calls"
+
+
+async def test_arguments_count_toward_the_cap_and_a_full_reply_is_not_cut(client):
+    assert (await client.ask(client.says("        indented words\n" * 100))).text
+    arguments = json.dumps({"path": "x" * 3000})
+    assert (await client.fail(["".join(client.says(calls=[("c", "search", arguments)]))], cap=16)).overran
+
+
+@pytest.mark.parametrize(
+    "markup, name",
+    [
+        ('<tool_call>\n{"name": "read_file", "arguments": {"path": "a"}}\n</tool_call>', "read_file"),
+        ('<tool_call>[{"name": "open", "arguments": {', "unreadable_call"),
+        ("<function=search>\n<parameter=pattern>\nx\n</parameter>\n</function>", "search"),
+        ("<tool_call>search\n<arg_key>pattern</arg_key>", "search"),
+        ('<invoke name="search">', "search"),
+        ('[TOOL_CALLS]search[ARGS]{"pattern": "x"}', "search"),
+        ("<|tool_calls_section_begin|><|tool_call_begin|>functions.search:0", "search"),
+    ],
+)
+async def test_a_call_written_as_text_becomes_one_that_is_never_run(client, markup, name):
+    reply = await client.ask(client.says("One `more` look.\n\n", markup))
+    assert (reply.text, [call.name for call in reply.calls]) == ("One `more` look.", [name])
+    with pytest.raises(json.JSONDecodeError):
+        json.loads(reply.calls[0].arguments)
+
+
+async def test_a_reply_that_is_only_the_json_of_a_call_is_no_answer(client):
+    reply = await client.ask(client.says('```json\n{"name": "search", "arguments": {"pattern": "x"}}\n```'))
+    assert (reply.text, reply.calls[0].name) == ("", "search")
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        'The parser looks for `<tool_call>{"name": "search"}` in each line.',
+        "Like this:\n```\n<function=search>\n```\nand so on.",
+        "The <tool_call> tag is never closed.",
+        '{"name": "Ada", "arguments": ["for", "against"]}',
+    ],
+)
+async def test_an_answer_may_speak_of_calls(client, answer):
+    reply = await client.ask(client.says(answer))
+    assert (reply.text, reply.calls) == (answer, ())
+
+
+async def test_an_ill_formed_tool_name_is_mended_or_sent_back_plain(client):
+    names = ["functions.search", "read_file<|channel|>commentary", "look at/this " * 9]
+    reply = await client.ask(client.says(calls=[(f"c{n}", name, "{}") for n, name in enumerate(names)]))
+    assert [call.name for call in reply.calls] == ["search", "read_file", names[2]]
+    if client.wire.provider != "ollama":
+        assert f'"{("look_at_this_" * 9)[:64]}"' in json.dumps(client.body(carried_on(reply)))
+
+
+def test_a_reader_can_watch_bytes_that_only_pass_through(client):
+    target = client.provider.target
+    reader = DIALECTS[target.quirks.protocol].reader(target)
+    drafts = [reader.feed(line.encode()) for line in client.says("Hi", calls=[READ])]
+    assert ("".join(drafts), len(reader.calls), reader.usage, reader.done) == ("Hi", 1, Usage(30, 10), True)

@@ -6,6 +6,7 @@ import pytest
 from runs.kernel.documents.host import Model
 from runs.kernel.messages import Message, Request, ToolCall
 from runs.kernel.providers import connect
+from runs.kernel.providers.remote import DIALECTS
 from tests.support.model_server import failure
 from tests.support.rig import KEY
 
@@ -53,7 +54,7 @@ def test_params_pass_through_but_cannot_raise_the_cap(client_for, name):
 
 
 def test_presets_supply_each_servers_habits(client_for):
-    body = client_for("openai", provider="openai").body()
+    body = client_for("openai", provider="openai", protocol="chat_completions").body()
     assert (body["max_completion_tokens"], "max_tokens" in body) == (100, False)
     assert body["stream_options"] == {"include_usage": True}
     assert client_for("openai", provider="llamacpp").body(force="search")["tool_choice"] == "required"
@@ -75,7 +76,9 @@ async def test_an_address_works_as_people_paste_it(client_for, model, protocol):
         assert client.script.heard[0].path == path
 
 
-@pytest.mark.parametrize("name, required", [("openai", "required"), ("anthropic", {"type": "any"})])
+@pytest.mark.parametrize(
+    "name, required", [("openai", "required"), ("responses", "required"), ("anthropic", {"type": "any"})]
+)
 async def test_forcing_steps_down_and_is_remembered_for_the_model(client_for, name, required):
     client, refusal = client_for(name), failure(400, {"error": {"message": "tool_choice is not supported"}})
     assert "search" in json.dumps(client.body(force="search")["tool_choice"])
@@ -102,7 +105,7 @@ async def test_a_refused_field_is_changed(openai, complaint, field, value):
     assert (error.adjusted, error.never_ran, openai.body().get(field)) == (True, True, value)
 
 
-@pytest.mark.parametrize("provider", ["openai", "anthropic", "ollama"])
+@pytest.mark.parametrize("provider", ["openai", "groq", "anthropic", "ollama"])
 def test_a_growing_conversation_is_encoded_as_if_afresh_at_each_step(provider):
     chance, settings = random.Random(provider), Model(source="llm", model=f"{provider}:any")
     remembering, messages = connect(settings, None), [Message("system", "Rules."), Message("user", "Go.")]
@@ -118,5 +121,6 @@ def test_a_growing_conversation_is_encoded_as_if_afresh_at_each_step(provider):
         if number % 30 == 29:
             del messages[chance.randrange(1, len(messages))]
         request = Request(list(messages), 10)
-        spoken = remembering.dialect.messages(remembering.target, messages, ())
-        assert json.loads(remembering.encode(request))["messages"] == spoken
+        dialect = DIALECTS[remembering.target.quirks.protocol]
+        spoken = dialect.messages(remembering.target, messages, ())
+        assert json.loads(remembering.encode(request))[dialect.messages_field.decode()] == spoken

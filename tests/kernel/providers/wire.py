@@ -1,6 +1,6 @@
 """Replies as each protocol spells them, and a client that talks to the test server in one.
 
-Anthropic's events follow the types in its Python SDK, version 2.25.
+These are bare, so that a test can spoil any part. `imitations` builds whole replies from the makers' own types.
 """
 
 import json
@@ -122,7 +122,42 @@ class Anthropic:
         return {"type": "message", "content": [{"type": "text", "text": text}, *calls], "usage": usage}
 
 
-PROTOCOLS = {"openai": OpenAI(), "ollama": Ollama(), "anthropic": Anthropic()}
+class Responses:
+    provider, path, keep_alive = "openai", "/v1/responses", ": still here\n\n"
+    settings = {"protocol": "responses"}  # So that no failure makes it fall back.
+    frame = Anthropic.frame
+
+    def lines(self, texts=(), calls=(), usage=(30, 10), cut=False, thought=None):
+        events = [{"type": "response.created", "response": {"usage": None}}]
+        if thought:
+            item = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": thought}
+            events.append({"type": "response.output_item.done", "output_index": 0, "item": item})
+        events += [{"type": "response.output_text.delta", "output_index": 1, "delta": text} for text in texts]
+        for index, (id, name, arguments) in enumerate(calls, start=2):
+            item = {"type": "function_call", "call_id": id, "name": name, "arguments": ""}
+            place = {"output_index": index}
+            events.append({"type": "response.output_item.added", "item": item} | place)
+            events += [{"type": "response.function_call_arguments.delta", "delta": each} | place for each in arguments]
+            events.append({"type": "response.output_item.done", "item": item | {"arguments": arguments}} | place)
+        response = {"status": "completed", "usage": usage and {"input_tokens": usage[0], "output_tokens": usage[1]}}
+        if cut:
+            response |= {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+        return self.frame(*events, {"type": f"response.{response['status']}", "response": response})
+
+    def unfinished(self, text):
+        return self.lines([text])[:2]
+
+    def error(self, message):
+        return self.frame({"type": "response.failed", "response": {"status": "failed", "error": {"message": message}}})
+
+    def whole(self, text, arguments):
+        calls = [{"type": "function_call", "call_id": "c", "name": "search", "arguments": json.dumps(arguments)}] * 2
+        output = [{"type": "message", "content": [{"type": "output_text", "text": text}]}, *calls]
+        usage = {"input_tokens": 30, "output_tokens": 10}
+        return {"object": "response", "status": "completed", "output": output, "usage": usage}
+
+
+PROTOCOLS = {"openai": OpenAI(), "responses": Responses(), "ollama": Ollama(), "anthropic": Anthropic()}
 
 
 class Client:
@@ -132,7 +167,7 @@ class Client:
         self.server, self.wire = server, wire
         self.pieces, self.held = [], 0
         self.settings = {"model": f"{provider or wire.provider}:m{uuid.uuid4().hex[:8]}", "base_url": server.url}
-        self.settings |= settings
+        self.settings |= getattr(wire, "settings", {}) | settings
         self.provider = connect(Model(source="llm", **self.settings), key, Credential(env="MY_KEY") if key else None)
 
     def text(self, piece):
@@ -144,10 +179,10 @@ class Client:
     def body(self, messages=HELLO, tools=TOOLS, force=None, **more):
         return json.loads(self.provider.encode(Request(messages, 100, tools, force, **more)))
 
-    async def ask(self, turn, messages=HELLO, force=None, **more):
+    async def ask(self, turn, messages=HELLO, force=None, cap=100, **more):
         """`turn` is one of the test server's, or the pieces of a stream."""
         self.script = self.server.script(turn if hasattr(turn, "play") else Raw(turn))
-        return await self.provider.send(self.provider.encode(Request(messages, 100, TOOLS, force, **more)), self)
+        return await self.provider.send(self.provider.encode(Request(messages, cap, TOOLS, force, **more)), self)
 
     async def fail(self, turn, **options):
         with pytest.raises(ModelError) as caught:

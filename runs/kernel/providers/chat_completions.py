@@ -1,29 +1,35 @@
 """OpenAI's chat completions, as its many imitators speak it."""
 
+import math
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from io import StringIO
 from typing import Any
 
+from runs.kernel.documents.host import Tariff
 from runs.kernel.documents.presets import Forcing
 from runs.kernel.messages import Message, Request, ToolCall
-from runs.kernel.providers import failures
-from runs.kernel.providers.calls import as_object
+from runs.kernel.providers.calls import plain_tool_name, sendable_arguments
 from runs.kernel.providers.dialect import (
     CACHE_MARK,
     Dialect,
     as_functions,
-    bearer,
     cache_key,
     in_turns,
+    key_header,
     not_blank,
     offer,
     own_fields,
 )
-from runs.kernel.providers.reader import Reader, are_counts, sound_usage
+from runs.kernel.providers.reader import Reader, are_counts, count_in, sound_usage
 from runs.kernel.providers.target import Target
 from runs.kernel.text import Json
 
 _DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary"}
+_RETURNED = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
+# What Gemini takes in place of the signature that it wants on a call, where another model made the call.
+_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+_MOST_DOLLARS = 10**6  # For one call. More is a server's bug.
 
 
 def _body(target: Target, request: Request) -> Json:
@@ -34,6 +40,8 @@ def _body(target: Target, request: Request) -> Json:
         quirks.cap_field: request.max_tokens,
     }
     body |= cache_key(target, request)
+    if target.model.provider == "openrouter" and target.model.reservation_tariff:
+        body["provider"] = _within_tariff(body.get("provider"), target.model.reservation_tariff)
     if quirks.asks_for_usage:
         body["stream_options"] = {"include_usage": True}
     tools, forcing = offer(target, request)
@@ -47,6 +55,16 @@ def _body(target: Target, request: Request) -> Json:
     if quirks.reasoning_off:
         body["reasoning_effort"] = "none"
     return body
+
+
+def _within_tariff(routing: Any, tariff: Tariff) -> Json:
+    """OpenRouter's routes to one model differ in price several times over, and a reservation covers only the tariff."""
+    routing = routing if isinstance(routing, dict) else {}
+    most = dict(routing["max_price"]) if isinstance(routing.get("max_price"), dict) else {}
+    for name, price in ("prompt", tariff.input_per_million), ("completion", tariff.output_per_million):
+        own = most.get(name)
+        most[name] = min(own, price) if isinstance(own, int | float) else price
+    return {**routing, "max_price": most}
 
 
 def _messages(target: Target, messages: Sequence[Message], marks: Collection[int]) -> list[Json]:
@@ -68,23 +86,31 @@ def _message(target: Target, message: Message) -> Json:
         return {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
     if message.role != "assistant":
         return {"role": message.role, "content": message.text}
-    spoken = own_fields(target, message.opaque) | {"role": "assistant", "content": message.text or None}
+    spoken: Json = _reasoning_of(target, message) | {"role": "assistant", "content": message.text or None}
     if message.calls:
         spoken["tool_calls"] = [_call(target, call) for call in message.calls]
+        if target.model.provider == "gemini":
+            spoken["tool_calls"][0].setdefault("extra_content", _UNSIGNED)
     return spoken
 
 
+def _reasoning_of(target: Target, message: Message) -> Json:
+    fields = own_fields(target, message.opaque) if target.quirks.takes_reasoning else {}
+    returned = {name: fields[name] for name in _RETURNED if name in fields}
+    if target.quirks.needs_reasoning:
+        returned.setdefault("reasoning_content", " ")
+    return returned
+
+
 def _call(target: Target, call: ToolCall) -> Json:
-    # Servers parse old arguments for their templates, and would refuse the conversation for ever.
-    arguments = call.arguments if as_object(call.arguments) else "{}"
-    spoken = {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
-    return own_fields(target, call.opaque) | spoken
+    function = {"name": plain_tool_name(call.name), "arguments": sendable_arguments(call.arguments)}
+    return own_fields(target, call.opaque) | {"id": call.id, "type": "function", "function": function}
 
 
 class _Reader(Reader):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
-        self._reasoning = StringIO()
+        self._reasoning = {"reasoning_content": StringIO(), "reasoning": StringIO()}
         self._details: list[tuple[Json, StringIO]] = []
         self._fields: Json = {}
 
@@ -93,7 +119,7 @@ class _Reader(Reader):
             return
         choice = choices[0]
         if choice.get("error"):
-            raise failures.refused(self.target, None, choice["error"])
+            raise self.refusal(choice["error"])
         if delta := choice.get("delta"):
             self._take_delta(delta)
         elif "delta" not in choice and (message := choice.get("message")):
@@ -110,8 +136,10 @@ class _Reader(Reader):
             elif field == "tool_calls":
                 for place, call in enumerate(value):
                     self._take_call(call, place if whole else call.get("index"))
-            elif field == "reasoning_content":
-                self._reasoning.write(self.keep(value))
+            elif field in self._reasoning and isinstance(value, str):
+                self._reasoning[field].write(self.keep(value))
+                if field == "reasoning_content" or not delta.get("reasoning_content"):
+                    self.count_thought(value)
             elif field == "reasoning_details":
                 for fragment in self.keep(value):
                     self._take_detail(fragment)
@@ -144,28 +172,42 @@ class _Reader(Reader):
         prompt, completion = usage.get("prompt_tokens"), usage.get("completion_tokens")
         total = usage.get("total_tokens") or 0
         if are_counts(prompt, completion, total):
-            cached = _detail(usage, "prompt", "cached") or usage.get("prompt_cache_hit_tokens") or 0
+            cached = (
+                count_in(usage, "prompt_tokens_details", "cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0
+            )
             # Some servers leave reasoning out of the completion, and count it in the total alone.
             output = max(usage["completion_tokens"], total - usage["prompt_tokens"])
-            written, reasoning = _detail(usage, "prompt", "cache_write"), _detail(usage, "completion", "reasoning")
+            written = count_in(usage, "prompt_tokens_details", "cache_write_tokens")
+            reasoning = count_in(usage, "completion_tokens_details", "reasoning_tokens")
             self.usage = sound_usage(prompt, output, cached, written, reasoning)
+        if self.usage and self.target.model.provider == "openrouter":
+            self.usage = replace(self.usage, microusd=_billed_microusd(usage))
 
     def opaque(self) -> Json:
         details = [
             block | {_DETAIL_TEXT[block["type"]]: text.getvalue()} if text.tell() else block
             for block, text in self._details
         ]
-        fields = self._fields | {"reasoning_content": self._reasoning.getvalue(), "reasoning_details": details}
+        fields = self._fields | {name: text.getvalue() for name, text in self._reasoning.items()}
+        if details or fields["reasoning_content"]:
+            del fields["reasoning"]  # It says the same again.
+        fields["reasoning_details"] = details
         return {name: value for name, value in fields.items() if value}
 
 
-def _detail(usage: Json, whole: str, part: str) -> Any:
-    details = usage.get(f"{whole}_tokens_details")
-    return details.get(f"{part}_tokens") or 0 if isinstance(details, dict) else 0
+def _billed_microusd(usage: Json) -> int | None:
+    """With a provider key of the customer's own, `cost` is only OpenRouter's fee, and the provider bills the rest."""
+    amounts: list[Any] = [usage.get("cost")]
+    if usage.get("is_byok"):
+        amounts.append(count_in(usage, "cost_details", "upstream_inference_cost") or None)
+    if not all(type(each) in (int, float) and 0 <= each <= _MOST_DOLLARS for each in amounts):
+        return None
+    # Rounded first, since a sum of floats such as 0.00042000000000000007 must not cost a microUSD more.
+    return math.ceil(round(sum(amounts) * 10**6, 6))
 
 
 def _text_of_parts(parts: list[Json]) -> str:
     return "".join(part["text"] for part in parts if part.get("type") == "text")
 
 
-DIALECT = Dialect("/chat/completions", "/models", bearer, _body, _messages, _Reader)
+DIALECT = Dialect("/chat/completions", "/models", key_header, _body, _messages, _Reader)
