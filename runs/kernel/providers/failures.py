@@ -78,10 +78,11 @@ _RATE_LIMITED = Kind(
 _SERVER_ERROR = Kind("model/server_error", "failed", lambda _: _TRY_LATER, passing=True)
 _BAD_REQUEST = Kind(
     "model/bad_request", "refused the request",
-    lambda _: "Change the setting that it names, on the model's page or in its params, then check the model again.")
+    lambda _: "Change what it names, on the model's page or in its params, then check the model again.")
 _OVERLOADED = Kind(
     "model/overloaded", "is busy or still loading", lambda _: _TRY_LATER,
-    r"overloaded|loading model|over capacity|capacity.exceeded|high demand|\bbusy\b", (529,), passing=True)
+    r"overloaded|loading model|over capacity|capacity.exceeded|high demand|(server|too).{0,10}\bbusy",
+    (529,), passing=True)
 _KINDS = (
     _NO_CREDIT,
     # No wait helps a request that is larger than a whole minute's allowance.
@@ -116,7 +117,7 @@ _KINDS = (
     Kind("model/wrong_address", "has no such route", lambda target: f"{_CHECK_ADDRESS} {fetch_hint(target)}",
          r"unexpected endpoint", (404, 405)),
     Kind("model/wrong_address", "answered with a redirect, which Planter never follows",
-         lambda _: "Put the final address in Address (base_url), on the model's page.", None, (301, 302, 303, 307, 308)),
+         lambda _: "Enter the final Address (base_url) on the model's page.", None, (301, 302, 303, 307, 308)),
 )
 # fmt: on
 

@@ -6,7 +6,7 @@ from tests.kernel.providers.wire import PROTOCOLS, Client
 
 @pytest.fixture
 async def client_for(model):
-    yield lambda protocol, **settings: Client(model, PROTOCOLS[protocol], **settings)
+    yield lambda wire, **settings: Client(model, PROTOCOLS[wire], **settings)
     await close_connections()
 
 

@@ -195,7 +195,7 @@ async def test_a_connection_lost_after_the_request_may_be_billed(client_for, dat
 
 
 async def test_cancelling_closes_the_connection(client):
-    call = asyncio.create_task(client.ask(hang()))
+    call = asyncio.create_task(client.ask(Raw(["Too late."], gap=3600)))
     await eventually(lambda: hasattr(client, "script") and client.script.heard)
     call.cancel()
     assert await eventually(lambda: client.script.heard[0].hung_up_at)

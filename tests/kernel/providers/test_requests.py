@@ -120,7 +120,7 @@ def test_a_growing_conversation_is_encoded_as_if_afresh_at_each_step(provider):
             messages[chance.randrange(1, number)] = Message("user", f"An earlier message, changed at step {number}.")
         if number % 30 == 29:
             del messages[chance.randrange(1, len(messages))]
-        request = Request(list(messages), 10)
+        request = Request(list(messages), 100)
         dialect = DIALECTS[remembering.target.quirks.protocol]
         spoken = dialect.messages(remembering.target, messages, ())
         assert json.loads(remembering.encode(request))[dialect.messages_field.decode()] == spoken

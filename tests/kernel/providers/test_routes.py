@@ -13,6 +13,8 @@ from tests.kernel.providers.wire import PROTOCOLS
 from tests.support.model_server import Raw, answer, failure
 from tests.support.rig import KEY, PRICED, agent
 
+PORTAL = "/openai/deployments/mine/chat/completions?api-version=2025-01-01-preview"
+
 
 @pytest.fixture
 def usual(client_for):
@@ -84,14 +86,14 @@ async def test_a_model_without_reasoning_is_not_asked_for_it_again(usual):
     [
         ("azure:mine", "", "responses", "/openai/v1/responses", "api-key"),
         ("azure:mine", "/openai/v1/", "responses", "/openai/v1/responses", "api-key"),
-        ("azure:mine", "/openai/deployments/mine/chat/completions?api-version=1", "responses", "/openai/v1/responses", "api-key"),
+        ("azure:mine", PORTAL, "responses", "/openai/v1/responses", "api-key"),
         ("bedrock:openai.gpt-x", "", "responses", "/openai/v1/responses", "authorization"),
         ("bedrock:openai.gpt-x", "/v1", "responses", "/v1/responses", "authorization"),
         ("bedrock:us.anthropic.claude-x", "", "anthropic", "/anthropic/v1/messages", "x-api-key"),
         ("bedrock:us.anthropic.claude-x", "/openai/v1", "anthropic", "/anthropic/v1/messages", "x-api-key"),
         ("bedrock:anthropic.claude-x", "/anthropic/v1/messages", "anthropic", "/anthropic/v1/messages", "x-api-key"),
     ],
-)  # fmt: skip
+)
 async def test_azure_and_bedrock_take_an_address_as_people_paste_it(
     client_for, model, name, pasted, protocol, path, header
 ):
