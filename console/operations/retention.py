@@ -14,12 +14,12 @@ from typing import Any, TypeVar
 from django.conf import settings
 from django.contrib.sessions.models import Session as SignIn
 from django.db import connection, transaction
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, Model, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from console.operations import totals
 from runs.kernel.workspace import has_copy, prune_clones, prune_copies
-from runs.models import Event, Receipt, Run, Session, Setup, SignInTries, VisitorRuns, Workspace
+from runs.models import Event, Receipt, Run, SearchEntry, Session, Setup, SignInTries, VisitorRuns, Workspace
 from runs.models.fields import id_floor
 
 T = TypeVar("T")
@@ -90,15 +90,16 @@ def _delete_sessions(removable: QuerySet[Session], ids: list[str]) -> tuple[int,
     ids = list(removable.filter(id__in=locked).values_list("id", flat=True))
     runs = Run.objects.filter(session__in=ids)
     totals.carry_forward(runs)
-    run_count = _delete(runs)
-    return _delete(Session.objects.filter(id__in=ids)), run_count
+    SearchEntry.objects.filter(run__in=runs).delete()
+    run_count = _delete(Run, "session_id", ids)
+    return _delete(Session, "id", ids), run_count
 
 
 def _delete_gently(rows: QuerySet[Any], *order: str) -> int:
     """`order` is that of an index, along which the batches move."""
     deleted, rest = 0, rows
     while batch := list(rest.order_by(*order).values_list("pk", order[0])[:ROWS_PER_BATCH]):
-        deleted += _in_turn(_delete, rows.model.objects.filter(pk__in=[pk for pk, _ in batch]))
+        deleted += _in_turn(_delete, rows.model, rows.model._meta.pk.column, [pk for pk, _ in batch])
         rest = rows.filter(**{f"{order[0]}__gte": batch[-1][1]})
     return deleted
 
@@ -109,12 +110,13 @@ def _batches(sessions: QuerySet[Session]) -> Iterator[list[str]]:
         yield batch
 
 
-def _delete(rows: QuerySet[Any]) -> int:
+def _delete(model: type[Model], column: str, values: list[Any]) -> int:
     """One statement. `delete` would load each row, and take all of a session's events along at once."""
-    meta = rows.model._meta
-    chosen, values = rows.order_by().values("pk").query.sql_with_params()
+    if not values:
+        return 0
+    marks = ",".join("%s" for _ in values)
     with connection.cursor() as cursor:
-        cursor.execute(f"DELETE FROM {meta.db_table} WHERE {meta.pk.column} IN ({chosen})", values)
+        cursor.execute(f"DELETE FROM {model._meta.db_table} WHERE {column} IN ({marks})", values)
         return int(cursor.rowcount)
 
 

@@ -5,6 +5,7 @@ from runs.models.event import Event
 from runs.models.money import PlaceInLine, Receipt, Spend
 from runs.models.policy import ConfigVersion, Controls, HostPolicy
 from runs.models.run import Run, Runner, Setup
+from runs.models.search import SearchEntry
 from runs.models.session import Session
 from runs.models.tenant import ApiKey, Tenant, Workspace
 
@@ -23,6 +24,7 @@ __all__ = [
     "Receipt",
     "Run",
     "Runner",
+    "SearchEntry",
     "Session",
     "Setup",
     "SignInTries",

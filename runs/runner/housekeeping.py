@@ -1,4 +1,4 @@
-"""A runner's chores: keeping its lease, and closing runs that nobody hosts."""
+"""A runner's chores: keeping its lease, closing runs that nobody hosts, and indexing new runs for search."""
 
 import asyncio
 import contextlib
@@ -7,7 +7,7 @@ from collections.abc import Callable
 from django.conf import settings
 
 from runs import db
-from runs.journal import recovery
+from runs.journal import recovery, search_index
 from runs.journal.writer import Journal
 from runs.kernel.errors import Stop
 from runs.models import Run
@@ -21,7 +21,7 @@ class Housekeeper:
 
     async def serve(self) -> None:
         """Until cancelled."""
-        chores = [db.repeat(self._close_unattended, 1)]
+        chores = [db.repeat(self._close_unattended, 1), db.repeat(lambda: db.call(search_index.catch_up), 60)]
         if db.ON_POSTGRESQL:
             chores.append(db.repeat(self._renew_lease, settings.PLNT.lease_seconds / 8))
         await asyncio.gather(*chores)

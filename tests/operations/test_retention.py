@@ -9,7 +9,8 @@ from django.utils import timezone
 
 from console.operations import retention
 from console.operations.totals import RunningTotals
-from runs.models import BundleVersion, Event, Receipt, Run, Session, Setup, SignInTries, VisitorRuns
+from runs.journal import search_index
+from runs.models import BundleVersion, Event, Receipt, Run, SearchEntry, Session, Setup, SignInTries, VisitorRuns
 from runs.models.fields import id_floor, new_id
 from tests.operations.helpers import ended_run, hanging_run, metrics_of, refuses, succeeds, writing_run
 
@@ -42,8 +43,12 @@ def test_whole_sessions_go_by_the_age_of_their_last_run(add_run, monkeypatch):
         add_run(35, add_run(days).session)
     staying = {add_run(1, add_run(50).session).session, add_run(None, add_run(50).session).session}
 
+    search_index.catch_up()
+    assert SearchEntry.objects.count() > 4
+
     pruned = retention.prune(30)
 
+    assert SearchEntry.objects.count() <= 4
     assert (pruned.sessions, pruned.runs) == (5, 10)
     assert set(Session.objects.all()) == staying
     assert [rows.objects.count() for rows in (Run, Receipt, Event, Setup)] == [4, 4, 12, 1]
