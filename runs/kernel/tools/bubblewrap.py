@@ -14,6 +14,7 @@ from pathlib import Path
 
 from runs.kernel.errors import CallFailed
 from runs.kernel.workspace import WorkspaceSource
+from runs.kernel.workspace.mounts import mounts_of
 from runs.kernel.workspace.source import within
 from runs.kernel.workspace.view import MOUNT_POINT
 
@@ -75,7 +76,9 @@ def sandbox_problem() -> str | None:
     return no_sandbox(done.stderr.decode(errors="replace")).message if done.returncode else None
 
 
-def confined(argv: Sequence[str], files: str, source: WorkspaceSource, status_fd: int | None = None) -> list[str]:
+def confined(
+    argv: Sequence[str], files: str, source: WorkspaceSource, covered: Sequence[str] = (), status_fd: int | None = None
+) -> list[str]:
     """Start it in a session of its own, so that it has no terminal."""
     bwrap, prlimit = shutil.which("bwrap"), shutil.which("prlimit", path=SYSTEM_PATH)
     if sys.platform != "linux" or not bwrap or not prlimit:
@@ -85,7 +88,7 @@ def confined(argv: Sequence[str], files: str, source: WorkspaceSource, status_fd
         line += ["--setenv", name, value]
     for folder in ("/tmp", "/dev/shm"):
         line += ["--size", str(TMP_BYTES), "--tmpfs", folder]
-    line += [*_read_only(source), *_etc(), "--uid", _USER_ID, "--gid", _USER_ID]
+    line += [*_read_only(source, covered), *_etc(), "--uid", _USER_ID, "--gid", _USER_ID]
     line += ["--bind", files, MOUNT_POINT, "--chdir", MOUNT_POINT, "--remount-ro", "/dev", "--remount-ro", "/"]
     if status_fd is not None:
         line += ["--json-status-fd", str(status_fd)]
@@ -95,7 +98,7 @@ def confined(argv: Sequence[str], files: str, source: WorkspaceSource, status_fd
 
 
 def search_path(source: WorkspaceSource) -> str:
-    return ":".join([*filter(os.path.isdir, (f"{mount}/bin" for mount in _mounts(source))), SYSTEM_PATH])
+    return ":".join([*filter(os.path.isdir, (f"{mount}/bin" for mount in mounts_of(source))), SYSTEM_PATH])
 
 
 @cache
@@ -109,13 +112,9 @@ def _etc() -> list[str]:
     return line
 
 
-def _mounts(source: WorkspaceSource) -> list[str]:
-    return [os.path.abspath(os.path.expanduser(mount)) for mount in source.mounts]
-
-
-def _read_only(source: WorkspaceSource) -> list[str]:
-    """Binds, with an empty folder over PLNT_HOME and the source wherever a bind would show them."""
-    home, mounts = os.path.realpath(source.home), _mounts(source)
+def _read_only(source: WorkspaceSource, covered: Sequence[str]) -> list[str]:
+    """Binds, with something empty over `covered`, PLNT_HOME and the source wherever a bind would show them."""
+    home, mounts = os.path.realpath(source.home), mounts_of(source)
     private = [home, "/usr/src"]  # Images often keep an application, and its secrets, in /usr/src.
     if not source.git:
         private.append(os.path.realpath(os.path.expanduser(source.location)))
@@ -128,6 +127,11 @@ def _read_only(source: WorkspaceSource) -> list[str]:
         for secret in filter(os.path.isdir, private):
             if (inner := within(secret, os.path.realpath(folder))) is not None:
                 covers.add(os.path.normpath(f"{folder}/{inner}"))
+    for path in [path for path in covered if all(within(path, cover) is None for cover in covers)]:
+        if os.path.isdir(path):
+            covers.add(path)
+        elif os.path.exists(path):
+            steps[path] = ["--ro-bind", str(_OWN_ETC / "empty"), path]
     steps |= {cover: ["--tmpfs", cover] for cover in covers}
     line = [word for place in sorted(steps) for word in steps[place]]  # Outer folders first.
     return line + [word for cover in covers for word in ("--remount-ro", cover)]

@@ -29,12 +29,12 @@ class Command:
         self._status = b""
         self.output = bytearray()
 
-    async def run(self, argv: Sequence[str], seconds: float) -> int:
+    async def run(self, argv: Sequence[str], seconds: float, covered: Sequence[str]) -> int:
         """The exit code. Raises `Overrun`, or `CallFailed` when there is no sandbox."""
         self._status_fd, writer = os.pipe()
         try:
             os.set_blocking(self._status_fd, False)
-            line = bubblewrap.confined(argv, str(self._copy.files), self._source, writer)
+            line = bubblewrap.confined(argv, str(self._copy.files), self._source, covered, writer)
             async with asyncio.timeout(seconds):
                 code = await supervise(line, {}, self._take, [self._watch_processes, self._watch_disk], [writer])
             if code > 0 and self._reported("exit-code") is None:  # The code is bubblewrap's own.

@@ -45,7 +45,7 @@ async def _execute(workspace: OpenWorkspace, context: Context, args: Json) -> Ou
         command = Command(copy, workspace.source, await workspace.measured(copy), context.hold)
         code = size = None
         try:
-            code = await command.run(args["argv"], args["timeout"])
+            code = await command.run(args["argv"], args["timeout"], await workspace.covered())
             size = await command.check_disk()
         except Overrun as overrun:
             verdict = "The command was stopped:" if code is None else f"Exit code {code}, but"

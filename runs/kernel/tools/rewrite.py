@@ -14,7 +14,7 @@ from runs.kernel.errors import CallFailed
 from runs.kernel.tools.diff import shared_ends
 from runs.kernel.workspace.encoding import NOT_TEXT, UNKNOWN, legible, split_lines
 
-_MAX_COMPARED_LINES = 3000  # difflib's time grows faster than its input.
+_MAX_COMPARED_LINES = 2000  # difflib's time grows faster than its input.
 _WORD = re.compile("[\\w\0\ud800-\udfff\ufffd]+")
 _STAND_IN = re.compile(f"{MASK.pattern}|[\\w\ufffd]+")
 _FOREIGN_BYTE = re.compile("[\udc80-\udcff]")

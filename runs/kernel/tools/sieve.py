@@ -5,6 +5,7 @@ while the next files are read. Nothing that is read here is shown: a file that p
 """
 
 import os
+import string
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,12 +13,13 @@ from contextlib import suppress
 from itertools import accumulate
 from typing import Any
 
-from runs.kernel.workspace.encoding import in_utf8, is_binary
+from runs.kernel.workspace.encoding import decoded, in_utf8, is_binary
 from runs.kernel.workspace.pages import text_chunks
 from runs.kernel.workspace.view import HEAD_BYTES, READ_FLAGS, Entry, File
 
 _BATCH_BYTES = 500_000
-_OVERLAP = 1024  # Between the pieces of a line that is too long to hold.
+_OVERLAP = 8192  # Between the pieces of a line that is too long to hold.
+_WORD_BYTES = (string.ascii_letters + string.digits + "_-.+/=").encode()
 _matchers = ThreadPoolExecutor(2, "search")
 
 
@@ -29,12 +31,14 @@ def blocks_of(file: File) -> Iterator[bytes]:
         end = text.rfind(b"\n") + 1
         rest = text[end:]
         if end:
-            yield _with_lf(text[:end])
+            yield _as_shown(text[:end])
         elif len(rest) > HEAD_BYTES:
-            yield rest
-            rest = rest[-_OVERLAP:]
+            # Cut between words where there is a gap nearby, since half of a secret would not be masked.
+            piece, overlap = rest.rstrip(_WORD_BYTES), rest[-_OVERLAP:].lstrip(_WORD_BYTES)
+            yield _as_shown(piece if len(rest) - len(piece) < _OVERLAP / 4 else rest)
+            rest = overlap if len(overlap) > _OVERLAP * 3 / 4 else rest[-_OVERLAP:]
     if rest:
-        yield rest
+        yield _as_shown(rest)
 
 
 def sift(entries: Iterable[Entry | None], regex: Any) -> Iterator[str | None]:
@@ -107,7 +111,7 @@ def _texts_of(entry: Entry) -> Iterable[bytes]:
     if is_binary(head):
         return ()
     if len(head) < HEAD_BYTES:
-        return (_with_lf(in_utf8(head)),)
+        return (_as_shown(in_utf8(head)),)
     return _blocks_in(entry)
 
 
@@ -116,5 +120,11 @@ def _blocks_in(entry: Entry) -> Iterator[bytes]:
         yield from blocks_of(file)
 
 
-def _with_lf(text: bytes) -> bytes:
+def _as_shown(text: bytes) -> bytes:
+    """Lines end in LF, and a byte of another encoding is a character, which a pattern's dot can match."""
+    if not text.isascii():
+        try:
+            text.decode()
+        except UnicodeDecodeError:
+            return decoded(text).encode()
     return text.replace(b"\r\n", b"\n") if b"\r" in text else text  # Looking for one byte is far quicker.

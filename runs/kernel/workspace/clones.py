@@ -7,11 +7,13 @@ import os
 import re
 import shutil
 import uuid
+import weakref
 from pathlib import Path
 from urllib.parse import unquote
 
 from runs.kernel.errors import Refusal
 from runs.kernel.workspace.disk import Size, check_size, measure, refusing, remove, unfinished_folder
+from runs.kernel.workspace.git_login import split_login
 from runs.kernel.workspace.jobs import in_turns
 from runs.kernel.workspace.process import supervise
 
@@ -30,7 +32,7 @@ def fetch_clone(url: str, home: Path, max_bytes: int) -> Path:
 async def cloned(url: str, home: Path, max_bytes: int, *, refresh: bool = False) -> str:
     """The folder that holds the URL's files."""
     url = url.strip()
-    if not (url.isprintable() and len(url) < 2000 and _URL.fullmatch(url)):
+    if not (unquote(url).isprintable() and len(url) < 2000 and _URL.fullmatch(url)):
         forms = "https://host/path, ssh://host/path, user@host:path or file:///path"
         raise Refusal("workspace/invalid", f"That is not a git URL that Planter accepts. Write it as {forms}.")
     store = store_of(url, home)
@@ -44,6 +46,13 @@ async def cloned(url: str, home: Path, max_bytes: int, *, refresh: bool = False)
             if not refresh and (current := _current(store)):
                 return current
             return await _replace(url, Path(store), max_bytes)
+
+
+def hold_checkout(checkout: str, reader: object) -> None:
+    """No refresh removes it for as long as `reader` lives, or its process."""
+    fd = os.open(checkout, os.O_RDONLY | os.O_DIRECTORY)
+    weakref.finalize(reader, os.close, fd)
+    fcntl.flock(fd, fcntl.LOCK_SH)
 
 
 def store_of(url: str, home: Path) -> str:
@@ -79,6 +88,14 @@ def _current(store: str) -> str | None:
     return checkout if os.access(checkout, os.F_OK) else None
 
 
+def _is_held(checkout: Path) -> bool:
+    fd = os.open(checkout, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        return not _try_lock(fd)
+    finally:
+        os.close(fd)
+
+
 def _try_lock(fd: int) -> bool:
     try:
         fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -97,7 +114,8 @@ async def _replace(url: str, store: Path, max_bytes: int) -> str:
         (work / "current").symlink_to(name)
         (work / "current").replace(store / "current")
         for old in list(store.glob("checkout-*")):
-            if old.name not in (name, os.path.basename(previous or "")):  # Live runs may be reading the one before.
+            # A run may be about to hold the one before.
+            if old.name not in (name, os.path.basename(previous or "")) and not _is_held(old):
                 old.rename(work / old.name)
     finally:
         await asyncio.to_thread(remove, work)
@@ -117,10 +135,11 @@ async def _clone(url: str, work: Path, max_bytes: int) -> None:
             size = await in_turns(measure(work), "")
             check_size(Size(size.bytes // 2 - 10_000, size.files - 100), max_bytes, _ADVICE)
 
-    argv = [git_program(), *_CLONE.split(), f"--separate-git-dir={work}/git", "--", url, f"{work}/files"]
+    address, login = split_login(url)
+    argv = [git_program(), *_CLONE.split(), f"--separate-git-dir={work}/git", "--", address, f"{work}/files"]
     try:
         async with asyncio.timeout(CLONE_SECONDS):
-            failed = await supervise(argv, _environment(), take, [watch_size])
+            failed = await supervise(argv, _environment() | login, take, [watch_size])
         cause = _without_credentials(" ".join(output.decode(errors="replace").split()), url)[:500]
     except TimeoutError:
         failed, cause = True, f"it took more than {CLONE_SECONDS:g} s."

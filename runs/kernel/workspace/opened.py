@@ -7,12 +7,13 @@ from contextlib import contextmanager
 
 from runs.kernel.errors import CallFailed
 from runs.kernel.workspace.changes import changes_in, digest_of
-from runs.kernel.workspace.clones import cloned
+from runs.kernel.workspace.clones import cloned, hold_checkout
 from runs.kernel.workspace.copies import Copy, has_copy, make_copy
 from runs.kernel.workspace.disk import Size, measure, refusing
 from runs.kernel.workspace.hidden import Rules
 from runs.kernel.workspace.jobs import Job, T, in_turns
 from runs.kernel.workspace.listing import overview
+from runs.kernel.workspace.mounts import credentials_in_mounts
 from runs.kernel.workspace.source import WorkspaceSource, real_folder, real_path
 from runs.kernel.workspace.view import View
 
@@ -23,6 +24,7 @@ class OpenWorkspace:
         self.source, self.view, self._copy = source, view, copy
         self.size: Size | None = None  # Of the copy, while it is known.
         self.saving = asyncio.Lock()  # Of two edits at once, the second must start from the first's result.
+        self._covered: list[str] | None = None
         self._writes = self._writing = 0
         self._fingerprint = (-1, "")  # With the number of writes before it.
 
@@ -46,6 +48,12 @@ class OpenWorkspace:
     async def measured(self, copy: Copy) -> Size:
         self.size = self.size or await self.in_turns(measure(copy.files))
         return self.size
+
+    async def covered(self) -> list[str]:
+        """The paths in the read-only folders that a command must not see."""
+        if self._covered is None:
+            self._covered = await self.in_turns(credentials_in_mounts(self.source))
+        return self._covered
 
     def writable_copy(self) -> Copy:
         if not self._copy:
@@ -79,7 +87,9 @@ async def open_workspace(source: WorkspaceSource, *, writable: bool) -> OpenWork
 
 def source_view(source: WorkspaceSource, clone: str | None) -> View:
     if clone:
-        return View(clone, Rules(clone, set(), []))
+        view = View(clone, Rules(clone, set(), []))
+        hold_checkout(clone, view)
+        return view
     home = real_path(source.home)
     root = real_folder(source.location, home)
     return View(root, Rules.of_folder(root, home))

@@ -5,14 +5,15 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
 from runs.kernel.text import byte_size, cut
-from runs.kernel.workspace.encoding import Encoding, decoded, is_binary
+from runs.kernel.workspace.encoding import UNKNOWN, Encoding, decoded, is_binary
 from runs.kernel.workspace.hidden import holds_private_key
 from runs.kernel.workspace.jobs import Job
 from runs.kernel.workspace.view import HEAD_BYTES, File, Missing
 
 PAGE_BYTES = 16_000
 MASK_MARGIN = 4096  # Read past a cut, so that a secret which straddles it is still recognised.
-_TEXT_BYTES = PAGE_BYTES - 200  # The rest is for the note that says how to go on.
+_TEXT_BYTES = PAGE_BYTES - 200  # The rest is for notes, such as how to go on.
+_NOT_UTF8 = f"[Each {UNKNOWN} stands for a byte that is not UTF-8. The file is not damaged.]\n"
 _KEY_OVERLAP = 512
 _REMEMBERED = 1024
 
@@ -71,6 +72,11 @@ def page(file: File, start: int, end: int | None, mask: Mask) -> Job[str]:
     content = first_bytes(chunks, PAGE_BYTES + MASK_MARGIN)
     if not content:
         return "[The file is empty.]"
+    text = _numbered_page(content, start, end, mask)
+    return _NOT_UTF8 + text if UNKNOWN in text and UNKNOWN.encode() not in content else text
+
+
+def _numbered_page(content: bytes, start: int, end: int | None, mask: Mask) -> str:
     lines = mask(decoded(content)).removesuffix("\n").split("\n")
     has_more = len(content) == PAGE_BYTES + MASK_MARGIN
     if end and end - start + 1 < len(lines):

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from runs.kernel.tools import bubblewrap, sandbox_problem
-from tests.kernel.workspace.desk import fill, needs_sandbox
+from tests.kernel.workspace.desk import PRIVATE_KEY, fill, needs_sandbox
 from tests.support.model_server import answer, call
 from tests.support.rig import agent
 from tests.support.waiting import eventually
@@ -221,3 +221,10 @@ async def test_runtimes_that_look_in_etc_work(desk, argv, expected):
     source = f"class Who {{ public static void main(String[] a) {{ System.out.println({says}); }} }}"
     await desk.open({"Who.java": source}, writable=True)
     assert expected in await desk.text("execute", argv=argv, timeout=60)
+
+
+async def test_credential_files_in_a_read_only_folder_are_empty(desk, tmp_path):
+    files = {".env": "s3cret", ".aws/credentials": "s3cret", ".git/config": "s3cret", "ssl/cacert.pem": "public"}
+    tools = fill(tmp_path / "tools", files | {"ssl/own.pem": PRIVATE_KEY})
+    await desk.open(writable=True, mounts=(str(tools),))
+    assert (await desk.shell(f"grep -rh . {tools}")).text == "Exit code 0.\npublic\n"

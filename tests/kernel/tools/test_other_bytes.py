@@ -20,7 +20,7 @@ def host_key(desk):
 
 
 async def as_read(desk, path="f"):
-    return re.sub(r"(?m)^\d+\t", "", (await desk.read(path)).text) + "\n"
+    return "".join(f"{line}\n" for line in re.findall(r"(?m)^\d+\t(.*)", (await desk.read(path)).text))
 
 
 async def change(desk, tool, old, new):
@@ -142,3 +142,9 @@ async def test_utf16_is_read_page_by_page_and_searched(desk):
     await desk.open({"f": "".join(f"é {number}\r\n" for number in range(1, 30_001)).encode("utf-16")})
     assert (await desk.read("f", start=29_999)).text == "29999\té 29999\n30000\té 30000"
     assert await desk.text("search", pattern="^é (1|25000)$") == "f:1: é 1\nf:25000: é 25000"
+
+
+@pytest.mark.parametrize("place", [131_072 - 20, 131_072 - 8192 - 20])
+async def test_a_secret_is_masked_where_a_very_long_line_is_divided(desk, place):
+    await desk.open({"f": f"{' ' * place}{TOKEN}{' ' * 100_000}"})
+    assert await desk.text("search", pattern="Zq7w") == "[No matches.]"

@@ -1,5 +1,6 @@
 import asyncio
 import os
+import random
 import re
 import tracemalloc
 
@@ -32,7 +33,7 @@ async def test_following_the_pages_gives_every_line_once(desk, line):
         ("a\nb\nc", {"start": 3, "end": 99}, True, "3\tc"),
         ("a\nb", {"start": 0, "end": -1}, True, "1\ta\n2\tb"),
         ("\ufeffa\r\nb\u2028c\r\n", {}, True, "1\ta\n2\tb\u2028c"),
-        (b"caf\xe9", {}, True, "1\tcaf\ufffd"),
+        (b"\xe9", {}, True, "[Each \ufffd stands for a byte that is not UTF-8. The file is not damaged.]\n1\t\ufffd"),
         ("", {}, True, "[The file is empty.]"),
         ("a\nb\n", {"start": 3}, False, "f: start is 3, but the file ends at line 2."),
         (b"\x89PNG\0", {}, False, "f: it is a binary file of 5 bytes, not text."),
@@ -86,12 +87,14 @@ async def test_list_files_obeys_depth_and_drops_the_deepest_first(desk):
         ("(?i)É", ["d/dos.txt:1: é"]),
         (r"a\s+b", ["[No matches.]"]),
         ("^$", ["a.txt:3: "]),
+        ("caf. n", ["old.txt:1: caf\ufffd noir"]),
+        (r"\Acaf", ["old.txt:1: caf\ufffd noir"]),
         ("last", ["a.txt:4: last last", "long.txt:40001: last"]),
     ],
 )
 async def test_search_matches_line_by_line(desk, pattern, expected):
     files = {"a.txt": "a\nb\n\nlast last", "d/dos.txt": "\ufeffé\r\nb\r\n", "blob": b"\0\nb\n"}
-    await desk.open(files | {"long.txt": "filler\n" * 40_000 + "last\n"})
+    await desk.open(files | {"long.txt": "filler\n" * 40_000 + "last\n", "old.txt": b"caf\xe9 noir"})
     assert (await desk.text("search", pattern=pattern)).split("\n") == expected
 
 
@@ -152,3 +155,18 @@ def test_arguments_are_taken_leniently_with_defaults_filled_in(tool, given, pars
 def test_bad_arguments_are_explained(tool, given, cause):
     with pytest.raises(UnusableCall, match=cause):
         BUILT_IN[tool].parse(given)
+
+
+@pytest.mark.parametrize("pattern", ["^7 ", r"9\d\d$", "^$", "(?i)É", "b a?b?$"])
+async def test_sifting_in_batches_finds_what_a_search_of_each_file_finds(desk, monkeypatch, pattern):
+    chance = random.Random(1)
+    words = ["a", "b", "ab", "7", "921", "é", "x" * 300, *(["filler"] * 60)]
+
+    def text(lines):
+        return chance.choice(["\n", "\r\n"]).join(" ".join(chance.choices(words, k=3)) for _ in range(lines))
+
+    await desk.open({f"d{n % 7}/f{n}": text(chance.choice([0, 1, 5])) for n in range(200)} | {"long": text(4000)})
+    monkeypatch.setattr("runs.kernel.tools.sieve._BATCH_BYTES", 2000)
+    sifted = await desk.text("search", pattern=pattern)
+    monkeypatch.setattr("runs.kernel.tools.search._MAX_SIFTED_PROGRAM", 0)
+    assert sifted == await desk.text("search", pattern=pattern)

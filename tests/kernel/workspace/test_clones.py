@@ -1,5 +1,9 @@
 import asyncio
+import re
 import socket
+import subprocess
+from base64 import b64encode
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -97,3 +101,43 @@ async def test_a_silent_server_meets_the_deadline_and_no_git_is_left(desk, monke
             await desk.open(location=url, git=True)
         await eventually(lambda: not any(url in (p.info["cmdline"] or []) for p in psutil.process_iter(["cmdline"])))
     assert not leftovers(desk)
+
+
+async def test_no_number_of_refreshes_takes_the_files_from_under_a_live_run(desk):
+    url = commit(desk, {"a.txt": "first"})
+    await desk.open(location=url, git=True)
+    for text in ("second", "third", "fourth"):
+        commit(desk, {"a.txt": text})
+        await clones.cloned(url, desk.home, 10**6, refresh=True)
+    assert (await desk.read("a.txt")).text == "1\tfirst"
+    desk.workspace = None
+    await clones.cloned(url, desk.home, 10**6, refresh=True)
+    assert len(list(desk.home.glob("clones/*/checkout-*"))) == 2
+
+
+@pytest.mark.parametrize(("login", "sent"), [("ann:hunter2%40%24x", "ann:hunter2@$x"), ("hunter2", "hunter2:")])
+async def test_a_clone_over_http_signs_in_with_no_login_on_a_command_line(desk, login, sent):
+    commit(desk, {"a.txt": "first"})
+    command_lines = []
+
+    async def serve(reader, writer):
+        head = (await reader.readuntil(b"\r\n\r\n")).decode()
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                command_lines.extend(child.cmdline())
+        if b64encode(sent.encode()).decode() in head:
+            length = re.search(r"(?i)content-length: (\d+)", head)
+            body = await reader.readexactly(int(length[1])) if length else None
+            options = ["--stateless-rpc"] if body else ["--stateless-rpc", "--advertise-refs"]
+            answer = subprocess.run(["git", "upload-pack", *options, desk.folder], input=body, capture_output=True)
+            kind, start = ("result", b"") if body else ("advertisement", b"001e# service=git-upload-pack\n0000")
+            reply = f"HTTP/1.0 200 OK\r\nContent-Type: application/x-git-upload-pack-{kind}\r\n\r\n"
+            writer.write(reply.encode() + start + answer.stdout)
+        else:
+            writer.write(b'HTTP/1.0 401 No\r\nWWW-Authenticate: Basic realm="x"\r\n\r\n')
+        writer.close()
+
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        await desk.open(location=f"http://{login}@127.0.0.1:{server.sockets[0].getsockname()[1]}/r.git", git=True)
+    assert (await desk.read("a.txt")).text == "1\tfirst"
+    assert "clone" in command_lines and "hunter2" not in " ".join(command_lines)
