@@ -38,6 +38,7 @@ urlpatterns = [
     path("audit/", audit.audit_log, name="audit"),
     path("connect/", connect.connect, name="connect"),
     path("admin/models/", include(model_list)),
+    path("admin/tool-servers/", include("console.views.tool_servers.urls")),
     path("sign-in/", account.SignIn.as_view(), name="sign-in"),
     path("sign-in/<int:user_id>/<str:token>/", account.sign_in_by_link),
     path("sign-out/", LogoutView.as_view(), name="sign-out"),

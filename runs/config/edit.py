@@ -94,7 +94,7 @@ def credentials_of(provider: Model | ToolServer | None) -> dict[Place, str]:
         return {}
     if isinstance(provider, Model):
         key: dict[Place, str] = {(): provider.credential} if provider.credential else {}
-        return key
+        return key | _credentials_in(("headers",), provider.headers)
     transport = provider.transport
     if isinstance(transport, HttpTransport):
         return {("transport",): transport.credential} if transport.credential else {}

@@ -1,6 +1,7 @@
 """The stored host policy: every save is kept, and literal credentials are encrypted."""
 
 import base64
+import os
 from collections.abc import Callable
 
 from cryptography.fernet import Fernet, InvalidToken
@@ -8,6 +9,7 @@ from django.conf import settings
 from django.db import IntegrityError, transaction
 from django.utils.crypto import salted_hmac
 
+from runs.config.stray_keys import hide_keys
 from runs.kernel.documents.host import INVALID, Host, parse_host
 from runs.kernel.documents.keyring import Keyring
 from runs.kernel.errors import Refusal
@@ -38,7 +40,17 @@ def host_in_force() -> Host:
 
 
 def keyring_of(host: Host) -> Keyring:
-    return Keyring(host.credentials, [settings.PLNT.admin_token])
+    return Keyring(host.credentials, [settings.PLNT.admin_token, *stray_keys_in(host.document()).values()])
+
+
+def stray_keys_in(document: Json) -> dict[str, str]:
+    """Each key that stands in clear where a credential's variable or file belongs, by its path."""
+    return {
+        f"credentials.{name}.{kind}": text
+        for name, source in document.get("credentials", {}).items()
+        for kind in ("env", "file")
+        if (text := source.get(kind)) and hide_keys(text) != text and not os.path.exists(text)
+    }
 
 
 def export(policy: HostPolicy) -> Json:
@@ -51,6 +63,9 @@ def save(host: Host, by: str, *, based_on: int | None = None, note: str = "") ->
     latest = revision()
     if based_on not in (None, latest.number):
         raise StaleEdit
+    for path, text in stray_keys_in(host.document()).items():
+        if text not in stray_keys_in(latest.document).values():  # An old one must not block every other change.
+            raise Refusal(INVALID, f'{path}: looks like the key itself; give that as "literal", to be stored encrypted')
 
     def seal(name: str, secret: str) -> str:
         kept: str | None = latest.document.get("credentials", {}).get(name, {}).get("literal")

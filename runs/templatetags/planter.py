@@ -91,6 +91,8 @@ def when(moment: datetime | float) -> SafeString:
 def nav_link(context: template.Context, label: str, url: str) -> SafeString:
     """The link with the longest address that the page's own starts with is the current one."""
     path = getattr(context.get("request"), "path", "")
-    in_own_section = url == "/admin/" and path.startswith(("/admin/ceilings/", "/admin/models/"))
+    in_own_section = url == "/admin/" and path.startswith(
+        ("/admin/ceilings/", "/admin/models/", "/admin/tool-servers/")
+    )
     is_current = path == url if url == "/" else path.startswith(url) and not in_own_section
     return format_html('<a href="{}" aria-current="{}">{}</a>', url, "page" if is_current else "false", label)

@@ -32,20 +32,27 @@ def choose(page, provider, url):
 def test_a_newcomer_pastes_a_key_once_and_gets_a_real_answer(newcomer, model):
     planter, page = newcomer
     probe, bodies = model.script(sound), []
-    page.on("requestfinished", lambda sent: sent.resource_type == "xhr" and bodies.append(sent.response().text()))
+
+    def note_body(sent):
+        if sent.resource_type == "xhr":
+            bodies.append(sent.response().text())
+
+    page.on("requestfinished", note_body)
     assert serious_findings(page) == []
     choose(page, "openai", model.url)
     page.get_by_label("API key").fill("sk-pasted-0123456789")
-    button(page, "gpt-5-mini").click()
+    button(page, "gpt-6-luna").click()
     expect(page.get_by_label("Input", exact=True)).not_to_have_value("")
     page.get_by_label("Model name").press("Enter")
-    expect(page.get_by_text("openai:gpt-5-mini works.")).to_be_visible()
+    expect(page.get_by_text("openai:gpt-6-luna works.")).to_be_visible()
     assert serious_findings(page) == []
     assert bodies and not any("sk-pasted" in body for body in [*bodies, page.content()])
+    page.remove_listener("requestfinished", note_body)
 
     button(page, "Save and open the playground").click()
-    expect(page).to_have_url(f"{planter.url}/playground/?model=gpt-5-mini")
-    expect(page.locator("#model")).to_have_value("gpt-5-mini")
+    expect(page).to_have_url(f"{planter.url}/playground/?model=gpt-6-luna")
+    expect(page.get_by_text("Each run has a cost ceiling of $2.00.")).to_be_visible()
+    expect(page.locator("#model")).to_have_value("gpt-6-luna")
     run = model.script(look("cart.py"), answer("The cart forgets its discount."))
     page.get_by_label("Message").fill("Review the cart.")
     button(page, "Send").click()
@@ -68,6 +75,7 @@ def test_a_failed_check_names_the_fix_and_can_be_saved_on_purpose(newcomer, mode
     assert serious_findings(page) == []
     button(page, "Save anyway").click()
     expect(page).to_have_url(f"{planter.url}/playground/?model=tiny")
+    expect(page.get_by_text("Runs have no cost ceiling, and can have none while tiny has no prices.")).to_be_visible()
 
 
 def test_a_pasted_key_is_not_carried_to_another_provider(admin_page, planter, model):
@@ -131,3 +139,45 @@ def test_a_model_is_checked_edited_and_removed(admin_page, planter, model):
     assert serious_findings(page) == []
     button(page, "Remove").click()
     expect(page.get_by_text("No model is installed")).to_be_visible()
+
+
+def test_typed_work_outlasts_a_look_at_another_provider(admin_page, planter, model):
+    page = admin_page
+    page.goto(f"{planter.url}/admin/models/+new/")
+    choose(page, "deepseek", model.url)
+    page.get_by_label("Paste it").check()
+    typed = {"API key": "sk-for-deepseek-alone", "Model name": "mine", "Input": "1.5", "Deadline": "45 s"}
+    for label, text in typed.items():
+        page.get_by_label(label, exact=True).fill(text)
+    page.locator("#provider-groq").check()
+    expect(page.get_by_label("Address")).to_have_value("")
+    expect(page.get_by_label("Model name")).to_have_value("mine")
+    page.locator("#provider-deepseek").check()
+    for label, text in (typed | {"Address": model.url}).items():
+        expect(page.get_by_label(label, exact=True)).to_have_value(text)
+
+
+def test_a_passed_check_is_taken_back_when_the_key_changes_and_a_double_save_saves_once(admin_page, planter, model):
+    page = admin_page
+    model.script(sound)
+    page.goto(f"{planter.url}/admin/models/main/")
+    button(page, "Check").click()
+    expect(page.get_by_text("works.")).to_be_visible()
+    page.get_by_label("API key").fill("sk-another-key")
+    expect(page.get_by_text("works.")).to_have_count(0)
+    expect(page.get_by_text("changed since the check")).to_be_visible()
+    button(page, "Save").dblclick()
+    expect(page.get_by_text("Saved main")).to_have_count(1)
+    assert "Not saved yet" not in page.content()
+
+
+def test_a_key_pasted_as_a_variable_is_gone_from_the_page_and_the_tab(admin_page, planter):
+    page, stray = admin_page, "gsk_" + "Qm7xT2" * 8
+    page.goto(f"{planter.url}/admin/models/main/")
+    page.get_by_label("A variable", exact=True).check()
+    page.get_by_label("Variable in Planter's environment").fill(stray)
+    page.get_by_label("Model name").fill(stray)
+    button(page, "Save").click()
+    expect(page.get_by_text("That looked like the key itself")).to_be_visible()
+    expect(page.get_by_label("Variable in Planter's environment")).to_have_value("[hidden]")
+    wait_for(lambda: stray not in page.evaluate("JSON.stringify(sessionStorage)") + page.content())

@@ -7,8 +7,9 @@ from contextlib import closing
 
 import pytest
 
+from tests.kernel.tool_servers.support import rough
 from tests.support.planter import SERVICES, SQLITE
-from tests.support.rig import KEY, agent_files
+from tests.support.rig import KEY, PRICED, agent_files
 from tests.support.sound_model import listing_server
 from tests.support.waiting import wait_for
 
@@ -66,6 +67,17 @@ def test_each_fault_in_the_stored_data_is_named_without_a_connection(start_plant
     with closing(sqlite3.connect(planter.home / "planter.sqlite3")) as database, database:
         database.execute("DELETE FROM django_migrations WHERE app = 'sessions'")
     assert "1 migration to apply" in examine(planter)[0]["database"]["detail"]
+
+
+def test_a_retired_model_a_low_tariff_and_a_destructive_read_tool_are_warnings(planter):
+    low = PRICED | {"reservation_tariff": {"currency": "USD", "input_per_million": 0.001, "output_per_million": 0.001}}
+    tools = {"source": "mcp", "transport": rough(), "tools": {"erase": {"effect": "read"}}}
+    with listing_server("test") as url:
+        old = {"source": "llm", "model": "openai:gpt-5-mini", "base_url": url} | PRICED
+        planter.configure(install={"old": old, "docs": tools}, model="openai:gpt-6-luna", base_url=url, **low)
+        checks, _ = examine(planter, "--connect")
+    assert having("warning", checks) >= {"list entry of old", "list entry of main", "cost ceiling", "tool server docs"}
+    assert "erase is declared read" in checks["tool server docs"]["detail"]
 
 
 def test_providers_are_reached_side_by_side(planter):

@@ -7,6 +7,8 @@ from tests.support.model_server import failure
 from tests.support.rig import KEY, PRICED, agent_files
 from tests.support.sound_model import sound
 
+STRAY = "gsk_" + "Qm7xT2" * 8
+
 
 def stored(planter):
     return planter.admin.get("/host").json()
@@ -20,14 +22,18 @@ def test_the_first_model_is_priced_and_stays_the_default(planter, model):
     planter.admin.put("/host", json={"install": {}}).raise_for_status()
     script = model.script(sound)
     assert "planter models add" in planter.command("models").stdout
-    assert "OPENAI_API_KEY is not set" in add(planter, "openai:gpt-5-mini").stdout
-    assert "unpriced" in add(planter, "openai-compat:org/Tiny:8b", "--key-file", "key.txt").stdout
+    added = add(planter, "openai:gpt-6-luna").stdout
+    assert "OPENAI_API_KEY is not set" in added and "cost ceiling of $2.00" in added
+    unpriced = "openai-compat:org/Tiny:8b", "--key-file", "key.txt"
+    assert "--cost-ceiling none" in add(planter, *unpriced).stderr
+    assert stored(planter)["limits"] == {"llm_cost_microusd": 2_000_000}
+    assert "can have none while Tiny-8b has no prices" in add(planter, *unpriced, "--cost-ceiling", "none").stdout
     host = stored(planter)
-    first, second = host["install"]["gpt-5-mini"], host["install"]["Tiny-8b"]
-    assert (first["default"], first["reservation_tariff"]) == (True, suggested_tariff("openai:gpt-5-mini"))
+    first, second = host["install"]["gpt-6-luna"], host["install"]["Tiny-8b"]
+    assert (first["default"], first["reservation_tariff"]) == (True, suggested_tariff("openai:gpt-6-luna"))
     assert first["usage_guarantees"] == {"tokens": True, "cost_currency": "USD"}
     assert host["credentials"][second["credential"]] == {"file": str(planter.folder / "key.txt")}
-    assert "gpt-5-mini (default)" in planter.command("models").stdout
+    assert "gpt-6-luna (default)" in planter.command("models").stdout
     assert script.heard == []
 
 
@@ -52,11 +58,17 @@ def test_a_cost_ceiling_asks_for_prices(planter):
 
 @pytest.mark.parametrize(
     ("words", "cause"),
-    [(["opnai:m"], "did you mean openai"), (["openai:m", "--key-env", KEY], "--key-env: must be the name")],
+    [
+        (["opnai:m"], "did you mean openai"),
+        (["openai:m", "--key-env", STRAY], "--key-env: must be the name"),
+        (["openai:m", "--header", f"X-Gateway: {STRAY}"], "for --header-env"),
+        (["openai:m", STRAY], "unrecognized arguments: [hidden]"),
+    ],
 )
 def test_bad_input_names_its_cause_and_changes_nothing(planter, words, cause):
     before, done = stored(planter), add(planter, *words)
-    assert (done.returncode, cause in done.stderr, KEY in done.stderr, stored(planter)) == (1, True, False, before)
+    assert done.returncode and cause in done.stderr and STRAY not in done.stderr
+    assert stored(planter) == before
 
 
 def test_a_model_that_a_bundle_names_is_removed_only_by_force(planter, model):
@@ -85,3 +97,23 @@ def test_a_failed_probe_names_the_fix_and_cannot_control_the_terminal(planter, m
     done = planter.command("models", "doctor", "main")
     assert (done.returncode, "Enter a valid key" in done.stdout) == (1, True)
     assert not any(text in done.stdout for text in (KEY, "\x1b", "\x9b", "\nok  forged"))
+
+
+def test_a_key_from_standard_input_and_extra_headers_reach_the_model(planter, model):
+    script = model.script(sound)
+    options = ["--header", "X-Team: blue", "--header-env", "X-Gateway:GATEWAY_KEY", "--context-tokens", "32k"]
+    words = ["models", "add", "openai-compat:own", "--base-url", model.url, "--key-stdin", *options]
+    assert "stored, encrypted" in planter.command(*words, input=f"{STRAY}\r\n").stdout
+    assert stored(planter)["install"]["own"]["context_tokens"] == 32_000
+    planter.command("models", "doctor", "own", env={"GATEWAY_KEY": "for-the-gateway"})
+    sent = [script.heard[0].headers[name] for name in ("authorization", "x-team", "x-gateway")]
+    assert sent == [f"Bearer {STRAY}", "blue", "for-the-gateway"]
+
+
+def test_an_import_is_stored_as_written_and_says_what_it_lacks(planter, model):
+    tools = {"source": "mcp", "transport": {"type": "stdio", "command": "no-such-program"}, "tools": {}}
+    document = {"install": {"main": {"source": "llm", "model": "openai:m"} | PRICED, "docs": tools}, "limits": {}}
+    (planter.folder / "host.json").write_text(json.dumps(document))
+    said = planter.command("host", "import", "host.json").stdout
+    assert "Runs have no cost ceiling" in said and "Warning: The tool server docs cannot start" in said
+    assert stored(planter) == document

@@ -43,8 +43,14 @@ def _under_the_policy(connect: bool) -> list[Check]:
         Check("host policy", "ok", f"Revision {revision.number} is valid." if revision.number else "The defaults."),
         *providers.credentials(host, keyring),
         providers.default_model(host.models),
+        *providers.prices(host),
+        *providers.cost_ceiling(host),
+        *providers.tenants(host),
         *providers.programs(host),
         *(providers.connections(host, keyring) if connect else []),
         *stored.bundles(host),
     ]
-    return [replace(check, detail=keyring.scrub(check.detail)) for check in checks]
+    return [
+        replace(check, detail=keyring.scrub(check.detail), hint=check.hint and keyring.scrub(check.hint))
+        for check in checks
+    ]

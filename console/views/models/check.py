@@ -8,13 +8,14 @@ from django.template.loader import render_to_string
 
 from console.views.models.facts import probe
 from runs.kernel.documents.host import Host
+from runs.kernel.text import Json
 
 HEARTBEAT_SECONDS = 5
 _TONES = {"ok": "good", "warning": "warn", "failed": "bad", "skipped": "quiet"}
 
 
-def probe_response(host: Host, alias: str, save_label: str | None = None) -> StreamingHttpResponse:
-    """It runs on the event loop, and ends if the reader leaves. With `save_label` the result offers to save."""
+def probe_response(host: Host, alias: str, context: Json) -> StreamingHttpResponse:
+    """It runs on the event loop, and ends if the reader leaves. `context` is for the result's template."""
 
     async def pieces() -> AsyncIterator[str]:
         probing = asyncio.create_task(probe(host, alias))
@@ -26,6 +27,6 @@ def probe_response(host: Host, alias: str, save_label: str | None = None) -> Str
             probing.cancel()
         report = probing.result()
         checks = [(check, _TONES[check.status]) for check in report.checks]
-        yield render_to_string("models/report.html", {"report": report, "checks": checks, "save_label": save_label})
+        yield render_to_string("models/report.html", context | {"report": report, "checks": checks})
 
     return StreamingHttpResponse(pieces())

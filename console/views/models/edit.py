@@ -1,6 +1,5 @@
-"""The page on which a model is connected, added or edited. Each of its buttons posts the whole form."""
+"""The page on which a model is connected, added or edited."""
 
-from dataclasses import dataclass
 from secrets import token_hex
 from typing import Any
 from urllib.parse import urlencode
@@ -9,112 +8,117 @@ from asgiref.sync import async_to_sync
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
-from django.shortcuts import redirect, render
+from django.shortcuts import render
 from django.urls import reverse
-from django_htmx.http import HttpResponseClientRedirect
 
 from console.views.base import administrators_only
+from console.views.host_forms.page import FormPage
 from console.views.models.check import probe_response
-from console.views.models.facts import is_set
-from console.views.models.form import PRICES, ModelForm, first_values, for_provider, repriced
-from console.views.models.names import SUGGESTED, listed_names
-from runs.access import caller_of
-from runs.config import policy
-from runs.config.models import ModelEdit
+from console.views.models.form import ModelForm
+from console.views.models.names import listed_names
+from console.views.models.prices import repriced
+from console.views.models.values import first_values, for_provider
+from runs.config.cost_ceiling import ceiling_in_words, ceiling_of, uncountable
+from runs.config.hazards import is_set
+from runs.config.models import PRICES, ModelEdit
+from runs.kernel.documents.host import Host
 from runs.kernel.documents.presets import PRESETS
-from runs.kernel.text import Json, clean
+from runs.kernel.providers.advice import suggested_names, warnings_about
+from runs.kernel.text import Json
 
 MOST_BUTTONS = 12
 
 
 @administrators_only
 def connect(request: HttpRequest) -> Any:
-    return _Page(request, ModelEdit(), None, is_first_run=True).respond()
+    return _FirstModelPage(request, ModelEdit(), None).respond()
 
 
 @administrators_only
 def edit_model(request: HttpRequest, alias: str | None = None) -> Any:
-    return _Page(request, ModelEdit(), alias, is_first_run=False).respond()
+    return _ModelPage(request, ModelEdit(), alias).respond()
 
 
-@dataclass
-class _Page:
-    request: HttpRequest
-    edit: ModelEdit
-    alias: str | None
-    is_first_run: bool
+class _ModelPage(FormPage[ModelEdit, ModelForm]):
+    noun = "model"
+    templates = "models"
+    form_class = ModelForm
+    save_label: str | None = None  # Of the button that a check's result offers.
 
-    def respond(self) -> HttpResponseBase:
-        if self.request.method != "POST":
-            return self._draw(self._form(first_values(self.edit, self.alias)))
-        sent = self.request.POST
-        posted = {name: clean(value) for name, value in sent.dict().items()} | {"tenants": sent.getlist("tenants")}
-        values = repriced(posted)
-        match posted.get("action"):
-            case "provider":
-                return self._draw(self._form(for_provider(values)))
-            case "prices" if values == posted:
+    def values_in(self, edit: ModelEdit) -> Json:
+        return first_values(edit, self.alias)
+
+    def act(self, action: str, values: Json) -> HttpResponseBase:
+        if action == "provider":
+            return self.draw(self.form(for_provider(values)))
+        sent, values = values, repriced(values)
+        match action:
+            case "prices" if values == sent:
                 return HttpResponse(status=204)
             case "prices":
-                return render(self.request, "models/prices.html", {"form": self._form(values)})
+                return render(self.request, "models/prices.html", {"form": self.form(values)})
             case "names":
                 return self._offer_names(values)
-            case "check" | "probe" | "save" as action:
-                return self._act(action, self._form(values, bound=True))
-        return self._draw(self._form(values))
+            case "check" | "probe":
+                return self._check(action, self.form(values, bound=True))
+            case "save":
+                return self.save(values)
+        return self.draw(self.form(values), adds_row=action == "row")
 
-    def _form(self, values: Json, *, bound: bool = False) -> ModelForm:
-        return ModelForm(self.edit, self.alias, values, bound=bound)
+    def next_url(self, alias: str) -> str:
+        return reverse("models")
 
-    def _act(self, action: str, form: ModelForm) -> HttpResponseBase:
+    def context(self, form: ModelForm) -> Json:
+        provider = form["provider"].value()
+        return _names(suggested_names(provider) if provider in PRESETS else []) | {
+            "is_first_run": bool(self.save_label),
+            "providers": [(name, preset, is_set(preset.key_variable)) for name, preset in PRESETS.items()],
+        }
+
+    def _check(self, action: str, form: ModelForm) -> HttpResponseBase:
         if not form.is_valid():
-            return self._draw(form)
+            return self.draw(form)
         if action == "check":
-            return self._draw(form, is_checking=True)
-        if action == "probe":
-            label = "Save and open the playground" if self.is_first_run else None
-            return probe_response(self.edit.with_secrets(), form.target_alias, label)
-        try:
-            self._save(form)
-        except policy.StaleEdit:
-            return self._draw(form, newer=policy.revision())
-        playground = f"{reverse('playground')}?{urlencode({'model': form.target_alias})}"
-        url = playground if self.is_first_run else reverse("models")
-        return HttpResponseClientRedirect(url) if "hx-request" in self.request.headers else redirect(url)
-
-    def _save(self, form: ModelForm) -> None:
-        alias = form.target_alias
-        if self.alias:
-            self.edit.refuse_if_changed(alias, form.cleaned_data["based_on"])
-        self.edit.save(caller_of(self.request).name, f"{'Changed' if self.alias else 'Added'} the model {alias}")
-        if not self.is_first_run:
-            cheap = f" Its prices are below the list price, {form.list_price_in_words}." * form.is_below_list_price
-            messages.success(self.request, f"Saved {alias}, for runs that start from now on.{cheap}")
+            return self.draw(form, is_checking=True)
+        return probe_response(self.edit.with_secrets(), form.target_alias, {"save_label": self.save_label})
 
     def _offer_names(self, values: Json) -> HttpResponse:
         """Only the address and key matter here, so the settings that could be refused get stand-ins."""
-        stand_ins = dict.fromkeys(PRICES, "0") | {"name": "any", "alias": token_hex(8), "tokens": "on"}
+        stand_ins = dict.fromkeys(PRICES, "0") | dict.fromkeys(("cost_ceiling", "ceiling_shown"), "")
+        stand_ins |= {"name": "any", "alias": token_hex(8), "tokens": "on"}
         trial = ModelForm(ModelEdit(), self.alias, values | stand_ins, bound=True)
         if not trial.is_valid():
             faults = [f"{trial[name].label}: {trial.errors[name][0]}" for name in trial.fields if name in trial.errors]
-            return self._draw(self._form(values), listing_problem=" ".join(faults))
+            return self.draw(self.form(values), listing_problem=" ".join([*faults, *trial.non_field_errors()]))
         names, problem = async_to_sync(listed_names)(trial.edit.with_secrets(), trial.target_alias)
-        return self._draw(self._form(values), listed=names, listing_problem=problem)
+        listed = _names(names) | {"is_listed": True} if names else {}
+        return self.draw(self.form(values), listing_problem=problem, **listed)
 
-    def _draw(self, form: ModelForm, **more: Any) -> HttpResponse:
-        if faulty := next((field for field in form.visible_fields() if field.errors), None):
-            faulty.field.widget.attrs["autofocus"] = True
-        names = more.get("listed") or SUGGESTED.get(form["provider"].value(), [])
-        context = more | {
-            "form": form,
-            "alias": self.alias,
-            "is_first_run": self.is_first_run,
-            "providers": [(name, preset, is_set(preset.key_variable)) for name, preset in PRESETS.items()],
-            "names": names,
-            "name_buttons": names if len(names) <= MOST_BUTTONS else [],
-        }
-        if "hx-request" not in self.request.headers:
-            return render(self.request, "models/edit.html", context)
-        response = render(self.request, "models/form.html", context)
-        response["HX-Retarget"], response["HX-Reswap"] = "#model-form", "innerHTML"
-        return response
+
+class _FirstModelPage(_ModelPage):
+    save_label = "Save and open the playground"
+
+    def next_url(self, alias: str) -> str:
+        return f"{reverse('playground')}?{urlencode({'model': alias})}"
+
+    def after_saving(self, alias: str) -> None:
+        """What the Models page would have shown, in one message."""
+        host, advice = self.edit.host, warnings_about(self.edit.find(alias))
+        sentences = [f"{each.detail} {each.hint}" for each in advice]
+        if words := ceiling_in_words(host):
+            sentences.append(f"{words} {_way_to_a_ceiling(host)}")
+        if sentences:
+            is_well = ceiling_of(host) and not advice
+            messages.add_message(self.request, messages.SUCCESS if is_well else messages.WARNING, " ".join(sentences))
+
+
+def _way_to_a_ceiling(host: Host) -> str:
+    if ceiling_of(host):
+        return "You can change it on the Ceilings page."
+    if uncountable(host):
+        return "To get one, edit that model on the Models page. A free one's prices are 0."
+    return "You can set one on the Ceilings page."
+
+
+def _names(names: list[str]) -> Json:
+    return {"names": names, "name_buttons": names if len(names) <= MOST_BUTTONS else []}

@@ -1,12 +1,15 @@
 """What the pages and the commands say about installed models, and how they probe one."""
 
-import os
 from dataclasses import dataclass
 
 from runs.config import policy
-from runs.config.models import address_of, credential_of
+from runs.config.edit import recipient_of
+from runs.config.hazards import is_missing, source_in_words
+from runs.config.models import credential_of
+from runs.config.stray_keys import hide_keys
 from runs.kernel.documents.host import Credential, Host, Model, default_alias
 from runs.kernel.probe import Report, probe_model
+from runs.kernel.providers.advice import Advice, warnings_about
 from runs.kernel.text import Json
 
 
@@ -19,7 +22,7 @@ class Facts:
 
     @property
     def address(self) -> str:
-        return address_of(self.model)
+        return hide_keys(recipient_of(self.model))
 
     @property
     def price(self) -> str:
@@ -28,13 +31,15 @@ class Facts:
 
     @property
     def key(self) -> str:
-        return (self.credential.env or self.credential.file or "stored") if self.credential else "none"
+        return source_in_words(self.credential) if self.credential else "none"
 
     @property
     def key_is_missing(self) -> bool:
-        if self.credential and self.credential.file:
-            return not os.path.exists(os.path.expanduser(self.credential.file))
-        return bool(self.credential and self.credential.env and not is_set(self.credential.env))
+        return bool(self.credential and is_missing(self.credential))
+
+    @property
+    def advice(self) -> list[Advice]:
+        return warnings_about(self.model)
 
     @property
     def audience(self) -> str:
@@ -46,10 +51,6 @@ def facts_of(host: Host) -> dict[str, Facts]:
     return {
         alias: Facts(alias, model, credential_of(host, alias), alias == default) for alias, model in host.models.items()
     }
-
-
-def is_set(variable: str | None) -> bool:
-    return bool(os.environ.get(variable or "", "").strip())
 
 
 def price_in_words(tariff: Json) -> str:

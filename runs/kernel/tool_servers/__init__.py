@@ -1,6 +1,6 @@
 """MCP tool servers that the host has installed."""
 
-from runs.kernel.tool_servers.inspection import Inspection, Offer, inspect_server, misdeclared
+from runs.kernel.tool_servers.inspection import Inspection, Offer, inspect_server, misdeclared, too_slow_for_a_run
 from runs.kernel.tool_servers.launch import missing_program
 from runs.kernel.tool_servers.pool import server_instructions, server_tools
 
@@ -12,4 +12,5 @@ __all__ = [
     "missing_program",
     "server_instructions",
     "server_tools",
+    "too_slow_for_a_run",
 ]

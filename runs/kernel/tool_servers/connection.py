@@ -18,7 +18,7 @@ from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 
 from runs.kernel.documents.host import ToolServer
-from runs.kernel.documents.keyring import Keyring
+from runs.kernel.documents.keyring import MASK, REDACTED, Keyring
 from runs.kernel.documents.parsing import Fault
 from runs.kernel.documents.workspace_mark import names_workspace
 from runs.kernel.errors import CallFailed, Stop
@@ -56,6 +56,7 @@ class Connection:
         self._broken: asyncio.Future[str] = loop.create_future()
         self._closing = asyncio.Event()
         self._tools: dict[str, Tool] = {}
+        self._has_shown_a_secret = False
         self._task = asyncio.create_task(self._serve(), context=contextvars.Context())
 
     @property
@@ -167,12 +168,17 @@ class Connection:
         # A server may put a setting of its own, such as its token, in an argument's default.
         shown = json.loads(self._keyring.scrub_json(encode({"properties": {}} | schema).decode()))
         effect = self._server.tools[remote].effect
-        call = self._call_in_copy if effect == "write" and names_workspace(self._server) else self._call
+        call = self._write if effect == "write" else self._call
         return Tool(name, description, shown, effect, parse, partial(call, remote))
 
-    async def _call_in_copy(self, remote: str, context: Context, args: Json) -> Output:
-        """Refused unless the folder that the server was given is the session's private copy."""
-        assert context.workspace
+    async def _write(self, remote: str, context: Context, args: Json) -> Output:
+        for mask in MASK.findall(encode(args).decode()):
+            if mask != REDACTED or self._has_shown_a_secret:  # Else it is only a word.
+                problem = f"{mask} stands for a secret that you were not shown, and would be written in its place"
+                raise CallFailed(f"The call was not made: {problem}. Leave that part of the text alone.")
+        if not (context.workspace and names_workspace(self._server)):
+            return await self._call(remote, context, args)
+        # This refuses unless the folder that the server was given is the session's private copy.
         with context.workspace.writing():
             try:
                 return await self._call(remote, context, args)
@@ -184,7 +190,10 @@ class Connection:
         result = await self._exchange(ask, context.max_bytes, context.hold)
         if not isinstance(result, types.CallToolResult):
             raise CallFailed(f"The tool server {self.alias} asked for more input, which Planter does not give.")
-        return output_of(result)
+        output = output_of(result)
+        if self._scrub(output.text) != output.text:
+            self._has_shown_a_secret = True
+        return output
 
     async def _exchange(
         self, ask: Callable[[], Coroutine[Any, Any, T]], max_bytes: int, hold: Callable[[int], None]

@@ -2,15 +2,18 @@
 
 import asyncio
 import tempfile
+import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from runs.kernel.documents.host import ToolServer
+from runs.kernel.documents.host import Host, ToolServer
 from runs.kernel.documents.keyring import Keyring
 from runs.kernel.errors import Stop
+from runs.kernel.limits.catalog import CATALOG
 from runs.kernel.limits.units import spell_as
-from runs.kernel.text import clean, cut
+from runs.kernel.terms.resolve import installed_ceiling
+from runs.kernel.text import clean
 from runs.kernel.tool_servers.launch import resolve
 from runs.kernel.tool_servers.pool import load_sdk
 
@@ -18,9 +21,10 @@ if TYPE_CHECKING:
     from mcp import types
 
 GRACE_SECONDS = 0.5
-SUMMARY_BYTES = 200
+SUMMARY_CHARACTERS = 140
 
 Claim = Literal["reads", "writes", "destroys", ""]
+_START = CATALOG["selection_validation_timeout_ms"]
 _RISKS = {"writes": "changes things", "destroys": "is destructive"}
 
 
@@ -75,10 +79,20 @@ def misdeclared(server: ToolServer, offers: Iterable[Offer]) -> list[str]:
     ]
 
 
+def too_slow_for_a_run(found: Inspection, host: Host) -> list[str]:
+    """A warning, if a run would have given up on this start."""
+    allowed = installed_ceiling(_START, host) or _START.default or 0
+    if found.start_ms is None or found.start_ms <= allowed:
+        return []
+    return [
+        f"It took {found.start_ms / 1000:.1f} s to start, and a run waits {spell_as('ms', allowed)}. If it is as slow "
+        f"the next time, install it beforehand, or raise {_START.name} on the Ceilings page."
+    ]
+
+
 def _offer(tool: "types.Tool", keyring: Keyring) -> Offer:
-    description = " ".join(keyring.mask(clean(tool.description or "")).split())
-    summary = cut(description, SUMMARY_BYTES)
-    return Offer(tool.name, summary if summary == description else f"{summary}…", _claim(tool.annotations))
+    start = keyring.mask(clean(tool.description or ""))[: 10 * SUMMARY_CHARACTERS]
+    return Offer(tool.name, textwrap.shorten(start, SUMMARY_CHARACTERS, placeholder="…"), _claim(tool.annotations))
 
 
 def _claim(hints: "types.ToolAnnotations | None") -> Claim:

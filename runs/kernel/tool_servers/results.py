@@ -7,13 +7,14 @@ from pydantic_core import from_json
 
 from runs.kernel.text import encode
 from runs.kernel.tools.base import Output
+from runs.kernel.tools.terminal import without_terminal_codes
 
 
 def output_of(result: types.CallToolResult) -> Output:
     parts = [_text_of(part) for part in result.content]
     if (more := _not_in_parts(result)) is not None:
         parts.append(encode(more).decode())
-    text = "\n".join(filter(None, parts))
+    text = without_terminal_codes("\n".join(filter(None, parts)))
     if result.is_error:
         return Output(text or "The tool failed, and gave no reason.", ok=False)
     return Output(text)

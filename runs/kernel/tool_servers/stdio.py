@@ -18,6 +18,7 @@ from mcp.types import PARSE_ERROR, ErrorData, JSONRPCError, JSONRPCRequest, JSON
 
 from runs.kernel.tool_servers.launch import Program
 from runs.kernel.tool_servers.link import EXCHANGE, Broken, Exchange, Incoming, Scale
+from runs.kernel.tools.terminal import without_terminal_codes
 
 KEEPER = str(Path(__file__).with_name("keeper.py"))
 CHUNK_BYTES = 65_536
@@ -112,7 +113,7 @@ class StdioLink:
                 yield SessionMessage(message)
         exited = await self._ends_within(process, REAP_SECONDS)
         how = f"exited with status {process.returncode}" if exited else "closed its output"
-        tail = self._scrub(self._stderr.decode(errors="replace")).strip()[-SHOWN_TAIL:]
+        tail = self._scrub(without_terminal_codes(self._stderr.decode(errors="replace"))).strip()[-SHOWN_TAIL:]
         raise Broken(f"{how}. Its error output ends:\n{tail}" if tail else f"{how}, with no error output.")
 
     async def _lines(self, process: Process) -> AsyncIterator[bytearray]:

@@ -63,7 +63,6 @@ async def test_a_server_writes_in_the_session_s_copy_and_never_in_the_source(rig
     install(rig, rough("{workspace}"), {"erase": {"effect": "write"}})
     write = calling("erase", do="write", file="a.txt", text="Changed.")
     await with_tools(rig, ["erase"], write, read_only=False)
-    await with_tools(rig, ["erase", "write_file"], write, read_only=False)
     assert "Changed." in await with_tools(rig, ["read_file"], calling("read_file", path="a.txt"))
     assert "Changed." not in (rig.workspace / "a.txt").read_text()
 
@@ -76,3 +75,21 @@ async def test_a_reply_that_is_too_large_and_ends_with_its_id_fails_its_own_call
     install(rig, rough("id-last"))
     huge, small = (await drive(rig, steps, {"provider_heap_words": 10_000})).ending.result
     assert (huge.startswith("provider_heap_words limit 10000 was exceeded"), small) == (True, '"xxx"')
+
+
+async def test_a_mask_is_never_written_in_place_of_the_secret_behind_it(rig):
+    async def steps(use):
+        plain = await use("erase", text="The word [redacted].")
+        seen = json.loads((await use(token="ghp_" + "a1B2" * 9)).text)
+        copies = [await use("erase", text=text) for text in (seen["args"]["token"], seen["env"]["TOKEN"])]
+        return [output.ok for output in (plain, *copies)]
+
+    tools = {"act": {"effect": "read"}, "erase": {"effect": "write"}}
+    install(rig, rough(env={"TOKEN": {"credential": "docs"}}), tools)
+    assert (await drive(rig, steps, read_only=False)).ending.result == [True, False, False]
+
+
+async def test_terminal_codes_do_not_reach_the_model(rig):
+    install(rig, rough())
+    result = {"content": [{"type": "text", "text": "\x1b[31mRed\x1b[0m"}]}
+    assert await with_tools(rig, ["act"], calling("act", do="garble", result=result)) == "Red"

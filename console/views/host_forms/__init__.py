@@ -1,0 +1,1 @@
+"""What the pages on models and on tool servers share."""
