@@ -14,7 +14,7 @@ from console.api.paging import ROWS_AT_ONCE, page_response
 from console.api.schemas import BundleInfo, BundleList, InstallInfo, InstallList
 from runs.config import bundles as library
 from runs.config import policy
-from runs.kernel.documents.bundle import load_bundle
+from runs.kernel.documents.bundle import load_bundle, with_meant_names
 from runs.kernel.documents.host import Host, parse_host
 from runs.models import Bundle, Install
 
@@ -59,7 +59,7 @@ def list_bundles(request: ApiRequest, after: str = ANY_TEXT) -> HttpResponse:
 @in_thread
 def store_bundle(request: ApiRequest, body: NewBundle) -> HttpResponse:
     """Store a bundle, or a new version of one."""
-    bundle = load_bundle(body.files, body.name)
+    bundle = load_bundle(with_meant_names(body.files), body.name)
     with transaction.atomic():
         stored = library.store(bundle, request.auth.name)
         if body.shared not in (None, stored.shared):

@@ -17,8 +17,7 @@ from django.db.models.signals import m2m_changed, post_delete, post_save
 from django.utils import timezone
 
 from runs import db
-from runs.models import ApiKey, Bundle, Controls, HostPolicy, Install, Tenant, Workspace
-from runs.models.policy import ConfigVersion
+from runs.models import ApiKey, Bundle, ConfigVersion, Controls, HostPolicy, Install, Tenant, Workspace
 
 T = TypeVar("T")
 MOST_REMEMBERED = 2000

@@ -54,6 +54,3 @@ class ConfigVersion(models.Model):
 
     def __str__(self) -> str:
         return self.token
-
-
-Generation = ConfigVersion

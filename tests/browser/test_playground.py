@@ -1,4 +1,7 @@
 import re
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 from playwright.sync_api import expect
 
@@ -140,10 +143,13 @@ def test_one_visitor_cannot_see_stream_or_kill_another_s_run(planter, open_page)
         page.get_by_role("button", name="Kill run").click()
 
 
-def test_a_page_on_another_port_cannot_open_the_socket_with_the_owner_s_cookie(planter, model, open_page):
+def test_a_page_on_another_port_cannot_open_the_socket_with_the_owner_s_cookie(planter, open_page, tmp_path):
     page = open_page(f"{planter.url}/playground/")
     page.get_by_role("button", name="Behaves").click()
     socket = [f"{planter.url.replace('http', 'ws')}{page.locator('#timeline').get_attribute('data-url')}socket/", 0]
     elsewhere = page.context.new_page()
-    elsewhere.goto(model.origin)
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as site:
+        Thread(target=site.serve_forever, daemon=True).start()
+        elsewhere.goto(f"http://127.0.0.1:{site.server_port}/")
+        site.shutdown()
     assert [each.evaluate(SOCKET_OUTCOME, socket) for each in (page, elsewhere)] == ["heard", "refused"]

@@ -2,9 +2,10 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 
-from tests.support.model_server import answer, call, look
+from tests.support.model_server import answer, call, failure, look
 from tests.support.pages import Person
 from tests.support.rig import PRICED
 from tests.support.sockets import FORBIDDEN, page_socket, read_to_the_end
@@ -119,3 +120,22 @@ async def test_on_a_public_address_the_playground_and_its_repl_are_closed_until_
         set_controls(planter, playground_open=True)
         await read_to_the_end(repl)
         assert repl.close_code == FORBIDDEN
+
+
+@pytest.mark.parametrize("fault", ["refused", "no key"])
+async def test_a_visitor_never_sees_the_model_server_s_address_or_the_credential_s_name(planter, model, fault):
+    planter.configure(playground=True)
+    host = planter.admin.get("/host").json()
+    host["credentials"]["our-vault"] = {"env": "OUR_VARIABLE"} if fault == "no key" else {"literal": "sk-0f1e2d3c4b5a"}
+    host["install"]["main"]["credential"] = "our-vault"
+    planter.admin.put("/host", json=host).raise_for_status()
+    visitor = Person(planter)
+    page = visitor.play(text=model.script(failure(401, {"error": {"message": f"No entry at {model.url}"}})).cue)
+    async with page_socket(visitor, f"{page}socket/") as socket:
+        await socket.send_json({"after": 0})
+        seen = await read_to_the_end(socket)
+    for path in "/playground/", page, *(f"{page}{part}/" for part in ("export", "limits", "spending")):
+        seen += visitor.get(path).raise_for_status().text
+    assert "The model could not be used." in seen
+    assert [word for word in (httpx.URL(model.url).netloc.decode(), "our-vault", "OUR_VARIABLE") if word in seen] == []
+    assert f"visitor's run {page.split('/')[2]}" in planter.log.read_text()
