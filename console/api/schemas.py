@@ -1,7 +1,7 @@
 """What the API answers with. The types describe it in OpenAPI, and cost nothing when a reply is made."""
 
 from datetime import datetime
-from typing import Any, Literal, cast
+from typing import Any, Literal, NotRequired, cast
 
 from typing_extensions import TypedDict
 
@@ -150,6 +150,10 @@ class Usage(TypedDict):
     model_calls: int
     prompt_tokens: int
     completion_tokens: int
+    # Runs from 0.1 lack these three.
+    cache_read_tokens: NotRequired[int]
+    cache_write_tokens: NotRequired[int]
+    saved_microusd: NotRequired[int | None]
     tokens_estimated: bool
     calls: dict[str, int]
     llm_budget: Budgets
