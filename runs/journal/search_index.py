@@ -9,7 +9,7 @@ import time
 import unicodedata
 import zlib
 
-from django.db import connection
+from django.db import connection, transaction
 from django.db.models import Q
 
 from runs import db
@@ -20,14 +20,6 @@ from runs.models.search import SearchEntry
 BATCH_RUNS, BATCH_CHARACTERS = 500, 500_000  # So that no run waits long for the write lock.
 LATE_SECONDS = 3600  # A run can be stored after one with a later id: it waited for a lock, or its clock was behind.
 MOST_CANDIDATES = 900
-_CANDIDATES = {
-    "sqlite": "SELECT rowid FROM runs_searchentry_fts WHERE runs_searchentry_fts MATCH %s LIMIT %s",
-    # Materialised, or the limit would tempt the planner into reading the table in place of the index.
-    "postgresql": """
-        WITH found AS MATERIALIZED (
-            SELECT id FROM runs_searchentry WHERE string_to_array(trigrams, ' ') @> string_to_array(%s, ' ')
-        ) SELECT id FROM found LIMIT %s""",
-}
 
 
 def fold(text: str) -> str:
@@ -41,9 +33,7 @@ def mentioning(text: str) -> Q:
     exactly = Q(search_entry__text__contains=wanted)
     if len(wanted) < 3:
         return exactly
-    with connection.cursor() as cursor:
-        cursor.execute(_CANDIDATES[connection.vendor], [_query_for(wanted), MOST_CANDIDATES])
-        candidates = [entry_id for (entry_id,) in cursor.fetchall()]
+    candidates = _candidates_by_gin(wanted) if db.ON_POSTGRESQL else _candidates_by_fts(wanted)
     if len(candidates) == MOST_CANDIDATES:  # So common that reading from the newest run soon fills a page.
         return exactly
     entries = SearchEntry.objects.filter(id__in=candidates, text__contains=wanted)
@@ -81,7 +71,20 @@ def _hashed(text: str) -> str:
     return " ".join(f"{zlib.crc32(trigram.encode()) % 0x100000:x}" for trigram in _trigrams(text))
 
 
-def _query_for(wanted: str) -> str:
-    if db.ON_POSTGRESQL:
-        return _hashed(wanted)
-    return " ".join('"' + trigram.replace('"', '""') + '"' for trigram in _trigrams(wanted))
+def _candidates_by_fts(wanted: str) -> list[int]:
+    quoted = " ".join('"' + trigram.replace('"', '""') + '"' for trigram in _trigrams(wanted))
+    return _candidates("SELECT rowid FROM runs_searchentry_fts WHERE runs_searchentry_fts MATCH %s", quoted)
+
+
+@transaction.atomic
+def _candidates_by_gin(wanted: str) -> list[int]:
+    with connection.cursor() as cursor:
+        cursor.execute("SET LOCAL enable_seqscan = off")  # The planner takes splitting every row's text to be cheap.
+    select = "SELECT id FROM runs_searchentry WHERE string_to_array(trigrams, ' ') @> string_to_array(%s, ' ')"
+    return _candidates(select, _hashed(wanted))
+
+
+def _candidates(select: str, trigrams: str) -> list[int]:
+    with connection.cursor() as cursor:
+        cursor.execute(f"{select} LIMIT {MOST_CANDIDATES}", [trigrams])
+        return [entry_id for (entry_id,) in cursor.fetchall()]

@@ -1,5 +1,7 @@
 import django.db.models.deletion
+from django.apps.registry import Apps
 from django.db import migrations, models
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 
 # Entries are added and deleted, but never changed. The runs that exist are added by housekeeping.
 INDEX = {
@@ -21,12 +23,12 @@ INDEX = {
 }
 
 
-def add_index(apps, editor):
+def add_index(apps: Apps, editor: BaseDatabaseSchemaEditor) -> None:
     for statement in INDEX[editor.connection.vendor]:
         editor.execute(statement)
 
 
-def drop_index(apps, editor):
+def drop_index(apps: Apps, editor: BaseDatabaseSchemaEditor) -> None:
     editor.execute("DROP TABLE IF EXISTS runs_searchentry_fts")  # The rest goes with the entries' table.
 
 

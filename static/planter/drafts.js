@@ -16,12 +16,16 @@
     return `${PREFIX}${state.user}:${form.dataset.draft ?? `${location.pathname}${location.search}#${own}`}`;
   }
 
+  const keptFields = (form) => [...form.elements].filter((field) => field.name && !field.matches(`button, ${NEVER_KEPT}`));
+  const valuesOf = (fields) => Object.fromEntries(fields.map((field) => [nameOf(field), valueOf(field)]));
+  const differing = (fields, values) => fields.filter((field) => (values[nameOf(field)] ?? valueOf(field)) !== valueOf(field));
+
   function keep(field) {
     const form = field.form;
-    if (form?.getAttribute("method") !== "post" || !field.name || field.matches(NEVER_KEPT)) return;
-    const draft = read(keyOf(form)) ?? { values: {}, basis: {} };
-    for (const each of form.elements) if (each.name === field.name) draft.values[nameOf(each)] = valueOf(each);
-    for (const each of basisFields(form)) draft.basis[each.name] = each.value;
+    if (form?.getAttribute("method") !== "post" || !keptFields(form).includes(field)) return;
+    const draft = read(keyOf(form)) ?? { typed: {}, whole: {} };
+    Object.assign(draft.typed, valuesOf(keptFields(form).filter((each) => each.name === field.name)));
+    if (basisFields(form).length) draft.whole = valuesOf([...keptFields(form), ...basisFields(form)]);
     try {
       sessionStorage.setItem(keyOf(form), JSON.stringify(draft));
     } catch {
@@ -31,14 +35,15 @@
 
   function restore(form) {
     const draft = read(keyOf(form));
-    const differs = (field) => !field.matches(NEVER_KEPT) && (draft?.values[nameOf(field)] ?? valueOf(field)) !== valueOf(field);
-    const fields = [...form.elements].filter(differs);
-    if (!fields.some(isTyped)) return;
+    if (!draft || !differing(keptFields(form), draft.typed).some(isTyped)) return;
+    // If someone has saved meanwhile, the whole form comes back as it was, for the server to join and warn of.
+    const isStale = differing(basisFields(form), draft.whole).length > 0;
+    const values = isStale ? { ...draft.whole, ...draft.typed } : draft.typed;
+    const fields = differing([...keptFields(form), ...basisFields(form)], values);
     for (const field of fields) {
-      field[isChoice(field) ? "checked" : "value"] = draft.values[nameOf(field)];
+      field[isChoice(field) ? "checked" : "value"] = values[nameOf(field)];
       field.closest("details")?.setAttribute("open", "");
     }
-    for (const field of basisFields(form)) field.value = draft.basis[field.name] ?? field.value;
     for (const field of fields) field.dispatchEvent(new Event(isTyped(field) ? "input" : "change", { bubbles: true }));
     offerToDiscard(form);
   }

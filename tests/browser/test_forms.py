@@ -56,11 +56,13 @@ def test_a_stale_form_warns_and_then_saves_both_changes(tenant_page, tenant):
 def test_a_draft_that_comes_back_is_still_known_to_be_stale(tenant_page, tenant):
     page = tenant_page
     page.get_by_label("Daily budget").fill("9")
-    tenant.planter.admin.patch(tenant.path, json={"daily_microusd": 2_000_000}).raise_for_status()
+    tenant.planter.admin.patch(
+        tenant.path, json={"daily_microusd": 2_000_000, "monthly_microusd": 0}
+    ).raise_for_status()
     page.reload()
     expect(page.get_by_label("Daily budget")).to_have_value("9")
     button(page, "Save budgets").click()
-    expect(page.locator("#meanwhile")).to_contain_text("your save replaces this")
+    expect(page.locator("#meanwhile .tag")).to_have_text(["your save replaces this", "kept"])
 
 
 def test_typing_outlives_back_and_another_form_but_not_its_own_save(admin_page, planter, tenant):

@@ -23,7 +23,7 @@ from runs.kernel.limits.catalog import CATALOG
 from runs.kernel.limits.units import spell
 from runs.kernel.terms.preview import DECIDED_BY, preview_limits
 from runs.kernel.text import Json
-from runs.models import Bundle, BundleVersion, Install, Tenant
+from runs.models import Bundle, BundleVersion, Controls, Install, Tenant
 
 
 def visible_bundle(request: HttpRequest, name: str) -> Bundle:
@@ -48,7 +48,9 @@ def bundle_list(request: HttpRequest) -> HttpResponse:
         {"row": row, "tenants": installed_for.get(row.name)} | _under_policy(row.current.load(), host)
         for row in library.visible_to(caller_of(request)).select_related("current")
     ]
-    return render(request, "console/bundles.html", {"bundles": bundles})
+    return render(
+        request, "console/bundles.html", {"bundles": bundles, "playground_open": Controls.current().playground_open}
+    )
 
 
 @signed_in
@@ -63,6 +65,7 @@ def bundle_page(request: HttpRequest, name: str) -> HttpResponse:
         "shown": shown,
         "versions": versions.defer("files")[:50],
         "installs": installs_with_faults(_installs(request).filter(bundle=row).order_by("tenant")),
+        "playground_open": Controls.current().playground_open,
         "tenants": _may_install_for(request, row),
     }
     if shown != row.current:

@@ -106,8 +106,14 @@ def _page(request: HttpRequest, tenant: Tenant, sent: dict[str, TenantForm]) -> 
         "unpriced_models": unpriced_models(tenant),
         "has_runs": tenant.runs.exists(),
         "meters": [
-            Gauge("Today", budgets.charged(tenant.id, "day"), tenant.daily_microusd, money),
-            Gauge("This month", budgets.charged(tenant.id, "month"), tenant.monthly_microusd, money),
+            _meter("Today", tenant, "day", tenant.daily_microusd),
+            _meter("This month", tenant, "month", tenant.monthly_microusd),
         ],
     }
     return render_with_secret(request, "console/tenant.html", context)
+
+
+def _meter(name: str, tenant: Tenant, period: budgets.Period, cap: int | None) -> Gauge:
+    budget = budgets.Budget(tenant.id, period, "microusd", cap or 0)
+    budget.read_use()
+    return Gauge(name, budget.settled, cap, money, budget.held)
