@@ -1,7 +1,10 @@
-"""Workspaces of 5,000 and 50,000 files, through the API."""
+"""Workspaces of 5,000 and 50,000 files, and search beside ripgrep on real ones, through the API."""
 
 import os
+import shutil
 import statistics
+import subprocess
+import sysconfig
 import time
 from functools import partial
 
@@ -9,7 +12,8 @@ from tests.bench.stage import median_ms, orders
 from tests.support.planter import streamed
 from tests.support.rig import workflow_files
 
-SEARCHES = "async def run(input):\n    return await search('no_such_name')"
+SEARCHES = "async def run(input):\n    return await search({!r})"
+PATTERNS = "no_such_name", "(?i)no_such_name", r"def \w+_nowhere\(", "zzfoo|qqbar|xxbazz", "class HttpResponseGone"
 
 
 def fill(folder, files):
@@ -19,13 +23,35 @@ def fill(folder, files):
         (package / f"module{number}.py").write_text(f"def function_{number}(value):\n    return value + 1\n" * 20)
 
 
+def install_searcher(tenant, pattern):
+    workflow = workflow_files(SEARCHES.format(pattern), workflow={"tools": ["search"]}, budget={"wall_seconds": 300})
+    return tenant.install(workflow)
+
+
+def beside_ripgrep(stage):
+    """On the installed packages, in turns, so that both meet the same machine."""
+    tenant, folder = stage.tenant, stage.folder / "packages"
+    shutil.copytree(sysconfig.get_path("purelib"), folder, ignore=shutil.ignore_patterns("__pycache__"))
+    stage.planter.admin.post(f"{tenant.path}/workspaces", json={"name": "real", "path": str(folder)}).raise_for_status()
+    os.sync()
+    count = sum(len(files) for _, _, files in os.walk(folder))
+    for pattern in PATTERNS:
+        ours = partial(tenant.post_run, install_searcher(tenant, pattern), workspace="real", stream=True)
+        theirs = partial(subprocess.run, ["rg", "--line-number", "--hidden", pattern, folder], capture_output=True)
+        turns = [(median_ms(ours, 1), median_ms(theirs, 1)) for _ in range(7)]
+        run, ripgrep = map(statistics.median, zip(*turns, strict=True))
+        yield f"A search for {pattern}, {count:,} real files", f"{run:.0f} ms; ripgrep, {ripgrep:.0f} ms"
+
+
 def measure(stage):
+    if shutil.which("rg"):
+        yield from beside_ripgrep(stage)
     planter, tenant = stage.planter, stage.tenant
     planter.stop()
     planter.env["PLNT_READ_ONLY"] = "0"
     planter.start()
     budget = {"wall_seconds": 300}
-    searcher = tenant.install(workflow_files(SEARCHES, workflow={"tools": ["search"]}, budget=budget))
+    searcher = install_searcher(tenant, "no_such_name")
     writer = tenant.agent({"tools": ["write_file"]}, budget=budget)
 
     def short_run(workspace):
