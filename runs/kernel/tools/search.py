@@ -1,7 +1,7 @@
 """The tool `search`, on RE2, which takes linear time and lets go of the interpreter while it matches."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from typing import Any
 
@@ -16,7 +16,7 @@ from runs.kernel.workspace import OpenWorkspace
 from runs.kernel.workspace.encoding import decoded
 from runs.kernel.workspace.jobs import Job
 from runs.kernel.workspace.pages import PAGE_BYTES, Mask, check_for_key, masked
-from runs.kernel.workspace.scope import scope_of
+from runs.kernel.workspace.scope import Takes, scope_of
 from runs.kernel.workspace.view import Entry, View, meant, shown
 
 _MAX_MATCHES = 100
@@ -40,9 +40,11 @@ class _Search:
         self._room = PAGE_BYTES - len(_MORE)
         self._full = False
 
-    def scan_folder(self, view: View, entries: Iterator[Entry], takes: Callable[[str], bool] | None) -> Job[None]:
-        files = (entry if entry.kind == "file" and (not takes or takes(entry.path)) else None for entry in entries)
-        paths = sift(files, self._regex) if self._may_sift else (file and file.path for file in files)
+    def scan_folder(self, view: View, entries: Iterator[Entry], takes: Takes | None) -> Job[None]:
+        if self._may_sift:
+            paths = sift(entries, takes, self._regex)
+        else:
+            paths = (each.path if each.kind == "file" and (not takes or takes(each.path)) else None for each in entries)
         for path in paths:
             if path:
                 with suppress(OSError), view.find(path) as entry:  # Binary, hidden by its content, unreadable or gone.

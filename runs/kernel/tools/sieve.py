@@ -9,15 +9,17 @@ import string
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from itertools import accumulate
 from typing import Any
 
 from runs.kernel.workspace.encoding import decoded, in_utf8, is_binary
 from runs.kernel.workspace.pages import text_chunks
+from runs.kernel.workspace.scope import Takes
 from runs.kernel.workspace.view import HEAD_BYTES, READ_FLAGS, Entry, File
 
 _BATCH_BYTES = 500_000
+_BETWEEN_PAUSES = 16
+_NUL, _CR = b"\0\r"  # Looking for one byte is far quicker than looking for a string.
 _OVERLAP = 8192  # Between the pieces of a line that is too long to hold.
 _WORD_BYTES = (string.ascii_letters + string.digits + "_-.+/=").encode()
 _matchers = ThreadPoolExecutor(2, "search")
@@ -41,10 +43,10 @@ def blocks_of(file: File) -> Iterator[bytes]:
         yield _as_shown(rest)
 
 
-def sift(entries: Iterable[Entry | None], regex: Any) -> Iterator[str | None]:
-    """Paths in the order given, with None, here as in `entries`, wherever the caller may pause."""
+def sift(entries: Iterable[Entry], takes: Takes | None, regex: Any) -> Iterator[str | None]:
+    """Paths in the order given, and None wherever the caller may pause."""
     earlier, last = _Batch(regex), None
-    for batch in _batches(entries, regex):
+    for batch in _batches(entries, takes, regex):
         if batch:
             batch.start()
             for path in earlier.matching():
@@ -58,7 +60,7 @@ def sift(entries: Iterable[Entry | None], regex: Any) -> Iterator[str | None]:
 class _Batch:
     def __init__(self, regex: Any) -> None:
         self._regex = regex
-        self.paths: list[str] = []
+        self.entries: list[Entry] = []  # Only for their paths: their folders may be closed by now.
         self.texts: list[bytes] = []
         self._matched: Future[list[str]] | None = None
 
@@ -77,47 +79,44 @@ class _Batch:
         paths, position = [], 0
         while position < len(text) and (match := self._regex.search(text, position)):
             index = bisect_right(ends, match.start())
-            paths.append(self.paths[index])
+            paths.append(self.entries[index].path)
             position = ends[index]
         return list(dict.fromkeys(paths))
 
 
-def _batches(entries: Iterable[Entry | None], regex: Any) -> Iterator[_Batch | None]:
+def _batches(entries: Iterable[Entry], takes: Takes | None, regex: Any) -> Iterator[_Batch | None]:
     batch, size = _Batch(regex), 0
-    for entry in entries:
-        if entry is None:
+    for count, entry in enumerate(entries):
+        if entry.kind == "file" and (not takes or takes(entry.path)):
+            for text in _texts_of(entry):
+                batch.entries.append(entry)
+                batch.texts.append(text)
+                size += len(text)
+                if size >= _BATCH_BYTES:
+                    yield batch
+                    batch, size = _Batch(regex), 0
+        if count % _BETWEEN_PAUSES == 0:
             yield None
-            continue
-        for text in _texts_of(entry):
-            batch.paths.append(entry.path)
-            batch.texts.append(text)
-            size += len(text)
-            if size >= _BATCH_BYTES:
-                yield batch
-                batch, size = _Batch(regex), 0
-        yield None
     yield batch
 
 
-def _texts_of(entry: Entry) -> Iterable[bytes]:
+def _texts_of(entry: Entry) -> Iterator[bytes]:
     try:
         fd = os.open(entry.name, READ_FLAGS, dir_fd=entry.fd)
-        try:
-            head = os.read(fd, HEAD_BYTES)
-        finally:
-            os.close(fd)
     except OSError:  # Unreadable, or gone.
-        return ()
-    if is_binary(head):
-        return ()
-    if len(head) < HEAD_BYTES:
-        return (_as_shown(in_utf8(head)),)
-    return _blocks_in(entry)
-
-
-def _blocks_in(entry: Entry) -> Iterator[bytes]:
-    with suppress(OSError), entry.open() as file:
-        yield from blocks_of(file)
+        return
+    try:
+        head = os.read(fd, HEAD_BYTES)
+        if len(head) == HEAD_BYTES:
+            yield from blocks_of(File(fd, os.fstat(fd), head))
+        elif head.isascii() and _NUL not in head and _CR not in head:  # Nearly every file.
+            yield head
+        elif not is_binary(head):
+            yield _as_shown(in_utf8(head))
+    except OSError:  # Binary, or unreadable.
+        pass
+    finally:
+        os.close(fd)
 
 
 def _as_shown(text: bytes) -> bytes:
@@ -127,4 +126,4 @@ def _as_shown(text: bytes) -> bytes:
             text.decode()
         except UnicodeDecodeError:
             return decoded(text).encode()
-    return text.replace(b"\r\n", b"\n") if b"\r" in text else text  # Looking for one byte is far quicker.
+    return text.replace(b"\r\n", b"\n") if _CR in text else text

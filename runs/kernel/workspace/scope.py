@@ -12,11 +12,13 @@ from runs.kernel.workspace.view import Missing, View
 
 _WILD = re.compile(r"[*?]")
 
+Takes = Callable[[str], bool]  # Whether a glob matches a file's path.
+
 
 class Scope(NamedTuple):
     top: str
     note: str = ""  # A line that goes before the result.
-    takes: Callable[[str], bool] | None = None  # Whether the glob, if there is one, matches a file's path.
+    takes: Takes | None = None
 
 
 def scope_of(view: View, path: str) -> Job[Scope]:

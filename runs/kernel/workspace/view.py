@@ -136,21 +136,33 @@ class View:
 
     def walk(self, top: Entry, unreadable: Unreadable = lambda *_: None) -> Generator[Entry]:
         """All below the folder `top`, each folder before its contents. Links are not followed."""
+        trail: list[tuple[int, Iterator[Entry]]] = []  # Not recursion: an entry would pass up through every level.
+        try:
+            self._descend(trail, top, unreadable)
+            while trail:
+                for entry in trail[-1][1]:
+                    yield entry
+                    if entry.kind == "folder":
+                        self._descend(trail, entry, unreadable)
+                        break
+                else:
+                    os.close(trail.pop()[0])
+        finally:
+            for fd, _ in trail:
+                os.close(fd)
+
+    def _descend(self, trail: list[tuple[int, Iterator[Entry]]], folder: Entry, unreadable: Unreadable) -> None:
         fd = None
         try:
-            _check_depth(top.folder)
-            fd = os.open(top.name or ".", _FOLDER_FLAGS, dir_fd=top.fd)
-            for entry in self.entries(fd, top.path + "/" if top.name else top.folder):
-                yield entry
-                if entry.kind == "folder":
-                    yield from self.walk(entry, unreadable)
+            _check_depth(folder.folder)
+            fd = os.open(folder.name or ".", _FOLDER_FLAGS, dir_fd=folder.fd)
+            trail.append((fd, iter(self.entries(fd, folder.path + "/" if folder.name else folder.folder))))
         except OSError as error:
-            if not top.name:
-                raise
-            unreadable(top, error)
-        finally:
             if fd is not None:
                 os.close(fd)
+            if not folder.name:
+                raise
+            unreadable(folder, error)
 
     def _follow(self, trail: list[tuple[int, str]], names: list[str], to_write: bool) -> Entry:
         links = 0
