@@ -86,7 +86,9 @@ def llama_server(*, tools=True):
     weights = CACHE / "ollama" / "blobs" / layer["digest"].replace(":", "-")
     command = ["llama-server", "-m", weights, "--host", "127.0.0.1", "--port", "0", "--jinja", "--alias", NAME]
     command += ["--ctx-size", str(CONTEXT_TOKENS), "--parallel", "1", "--threads", str(THREADS)]
-    with _serving(command + ["--chat-template-file", HERE / "smol.jinja"] * tools) as origin:
+    if tools:
+        command += ["--chat-template-file", HERE / "smol.jinja"]
+    with _serving(command) as origin:
         wait_for(lambda: httpx.get(f"{origin}/health", trust_env=False).is_success, 300)
         yield origin
 

@@ -8,20 +8,15 @@ from runs.kernel.documents.host import Model
 from runs.kernel.documents.keyring import Keyring
 from runs.kernel.errors import Stop
 from runs.kernel.probe import check_connection, probe_model
-from runs.kernel.providers import close_connections
+from runs.kernel.providers import open_remote
+from tests.kernel.providers.conversation import Conversation
 from tests.live.reviewer import LiveRig, passed_a_reservation, sent_unread_text
-from tests.live.servers import CONTEXT_TOKENS
+from tests.live.servers import CONTEXT_TOKENS, NAME, OUTPUT_CAP
 from tests.support.rig import agent
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.live
 TALKER = agent({"tools": []}, budget={"wall_seconds": 600})
-
-
-@pytest.fixture(autouse=True)
-async def _closed_connections():
-    yield
-    await close_connections()
 
 
 @pytest.fixture
@@ -47,6 +42,24 @@ async def test_the_reviewer_sends_nothing_unread_and_stays_in_its_reservations(l
     assert {error["code"] for error in run.of("model_error")} <= {"model/empty_reply", "model/output_cap"}
     assert not sent_unread_text(run)
     assert not passed_a_reservation(run)
+
+
+@pytest.mark.parametrize("protocol", ["its own", "responses", "messages"])
+async def test_a_session_goes_on_in_each_protocol_that_the_server_speaks(server, protocol):
+    borrowed = {
+        "responses": {"model": f"openai:{NAME}", "protocol": "responses"},
+        "messages": {"model": f"anthropic:{NAME}"},
+    }
+    settings = server | {"params": {"temperature": 0}} | borrowed[protocol] if protocol in borrowed else server
+    conversation = Conversation(await open_remote(Model(**settings), Keyring({}), None), OUTPUT_CAP)
+    await conversation.hold_it()
+    assert len(conversation.replies) >= 3
+    assert conversation.kept_its_bounds
+
+
+async def test_the_context_s_size_is_found(server):
+    provider = await open_remote(Model(**server), Keyring({}), None)
+    assert await provider.context_tokens() == CONTEXT_TOKENS
 
 
 async def test_a_reservation_bounds_text_that_takes_a_token_for_each_byte(live):

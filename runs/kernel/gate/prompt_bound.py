@@ -62,7 +62,7 @@ class PromptBound:
         self._hidden_tokens += usage.reasoning
         self._tokens = usage.prompt + usage.reasoning
         if request.force:  # It may have been sent with that one tool alone, so the others are not in its count.
-            self._tokens += _tool_tokens(request.tools)
+            self._tokens += _tool_tokens(request.tools) + _thinking_tokens(request.messages)
 
     def _change_in(self, request: Request) -> _Change:
         messages = list(request.messages)
@@ -81,7 +81,7 @@ class PromptBound:
         """The most that the request counts for without its new messages."""
         tokens = self._tokens + TEMPLATE_TOKENS
         if new_tools := [tool for tool in request.tools if tool not in self._tools]:
-            tokens += TOOL_PREAMBLE_TOKENS + _tool_tokens(new_tools)
+            tokens += TOOL_PREAMBLE_TOKENS + _tool_tokens(new_tools) + _thinking_tokens(request.messages)
         for results in self._results if change.gone else ():
             staying = [message for message in results.messages if id(message) not in change.gone]
             if len(staying) < len(results.messages):
@@ -101,6 +101,11 @@ class PromptBound:
 def _most_tokens(messages: Iterable[Message]) -> int:
     """Measured as JSON, since some templates put a tool's result into the prompt that way."""
     return sum(len(encode(message)) + MESSAGE_TOKENS for message in messages)
+
+
+def _thinking_tokens(messages: Iterable[Message]) -> int:
+    """Thinking that is bound to one set of tools is left out under another, and comes back with its own."""
+    return sum(len(encode(message.opaque)) for message in messages if message.opaque)
 
 
 def _tool_tokens(tools: Sequence[ToolSchema]) -> int:

@@ -11,6 +11,7 @@ from pydantic_core import from_json
 from runs.kernel.text import Json, byte_size, clean, digest, encode
 
 MOST_CALLS = 128  # In one reply.
+_LONGEST_ID = 40  # That OpenAI's chat completions take.
 _PLAIN = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _CALL_BYTES = 256  # What a call holds besides its text, so that endless empty calls meet the memory limit too.
 
@@ -30,7 +31,7 @@ def sendable_arguments(arguments: str) -> str:
 
 def plain_id(call_id: str) -> str:
     """An id that another provider made may be too long for this one, or hold characters that it refuses."""
-    return call_id if _PLAIN.fullmatch(call_id) else digest(call_id)[:24]
+    return call_id if len(call_id) <= _LONGEST_ID and _PLAIN.fullmatch(call_id) else digest(call_id)[:24]
 
 
 def plain_tool_name(name: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from runs.kernel.documents.host import Tariff
 from runs.kernel.documents.presets import Forcing
 from runs.kernel.messages import Message, Request, ToolCall
-from runs.kernel.providers.calls import plain_tool_name, sendable_arguments
+from runs.kernel.providers.calls import plain_id, plain_tool_name, sendable_arguments
 from runs.kernel.providers.dialect import (
     CACHE_MARK,
     Dialect,
@@ -83,7 +83,7 @@ def _in_parts(spoken: Json, *, marked: bool) -> Json:
 
 def _message(target: Target, message: Message) -> Json:
     if message.role == "tool":
-        return {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
+        return {"role": "tool", "tool_call_id": _id(target, message.call_id or ""), "content": message.text}
     if message.role != "assistant":
         return {"role": message.role, "content": message.text}
     spoken: Json = _reasoning_of(target, message) | {"role": "assistant", "content": message.text or None}
@@ -104,7 +104,12 @@ def _reasoning_of(target: Target, message: Message) -> Json:
 
 def _call(target: Target, call: ToolCall) -> Json:
     function = {"name": plain_tool_name(call.name), "arguments": sendable_arguments(call.arguments)}
-    return own_fields(target, call.opaque) | {"id": call.id, "type": "function", "function": function}
+    return own_fields(target, call.opaque) | {"id": _id(target, call.id), "type": "function", "function": function}
+
+
+def _id(target: Target, call_id: str) -> str:
+    """Other servers get their ids back as they are: some models read them, and some gateways keep state in them."""
+    return plain_id(call_id) if target.preset.protocol == "responses" else call_id
 
 
 class _Reader(Reader):

@@ -33,7 +33,7 @@ class _Conversation:
 
     def update(self, messages: list[Message]) -> None:
         unchanged = _shared_start(self.messages, messages)
-        while self.parts and self.parts[-1].end >= unchanged:
+        while self.parts and not (self.parts[-1].end <= unchanged and _is_seam(messages, self.parts[-1].end)):
             self.parts.pop()
         start = self.parts[-1].end if self.parts else 0
         seams = [at for at in range(start + 1, len(messages)) if _is_seam(messages, at)]
@@ -54,10 +54,10 @@ class Encoder:
 
     def encode(
         self, messages: Sequence[Message], marks: Collection[int], opening_seal: str | None
-    ) -> tuple[bytes, str | None]:
-        """The members of a JSON array, without its brackets; and, given a seal to start from, the seal of them all."""
+    ) -> tuple[list[bytes], str | None]:
+        """Runs of a JSON array's members; and, given a seal to start from, the seal of them all."""
         if not messages:
-            return b"", opening_seal
+            return [], opening_seal
         parts = self._parts_of(messages, opening_seal)
         marked = {bisect_right(parts, mark, key=attrgetter("start")) - 1 for mark in marks}
         pieces = []
@@ -68,7 +68,7 @@ class Encoder:
             if part.encoded is None:
                 part.encoded = self._encode(part, ())
             pieces.append(part.encoded)
-        return b",".join(filter(None, pieces)), parts[-1].seal
+        return list(filter(None, pieces)), parts[-1].seal
 
     def _parts_of(self, messages: Sequence[Message], opening_seal: str | None) -> list[_Part]:
         conversation = self._known.pop(id(messages[0]), None)
@@ -93,6 +93,8 @@ def _shared_start(old: list[Message], new: list[Message]) -> int:
 
 def _is_seam(messages: Sequence[Message], at: int) -> bool:
     """Protocols join neighbours from one speaker, but none joins the model's words to those that it answers."""
+    if at == len(messages):
+        return False
     message = messages[at]
     speaks = message.role == "assistant" and bool(message.calls or message.text.strip())
     return speaks and messages[at - 1].role in ("user", "tool")

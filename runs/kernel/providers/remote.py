@@ -54,9 +54,13 @@ class RemoteProvider:
         seal = None
         if target.model.follows_claude:
             seal = opening_seal(target.model.name, offer(target, request)[0], messages)
-        encoded, seal = self._encoders[protocol].encode(messages, cache_marks(target, request), seal)
+        pieces, seal = self._encoders[protocol].encode(messages, cache_marks(target, request), seal)
         others = encode(dialect.body(target, request))
-        body = Body(b'%b,"%b":[%b]}' % (others[:-1], dialect.messages_field, encoded))
+        # A conversation may be megabytes, so it is joined only once, with the rest of the body on its two ends.
+        pieces = pieces or [b""]
+        pieces[0] = b'%b,"%b":[%b' % (others[:-1], dialect.messages_field, pieces[0])
+        pieces[-1] += b"]}"
+        body = Body(b",".join(pieces))
         body.request = request
         body.protocol = protocol
         body.seal = seal

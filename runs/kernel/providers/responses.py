@@ -70,8 +70,8 @@ class _Reader(Reader):
         self._fields: Json = {}
         self._reasoning: list[Json] = []
         self._places: list[int] = []
-        self._streamed: set[object] = set()  # The places in the output of items whose text or arguments came in pieces.
-        self._finished: set[object] = set()
+        self._has_items = False
+        self._streamed: set[tuple[str, object]] = set()  # The type and place of each item that came in pieces.
 
     def take(self, event: Json) -> None:
         index = event.get("output_index")
@@ -79,7 +79,7 @@ class _Reader(Reader):
             case "response.output_text.delta" | "response.refusal.delta":
                 self._take_text(index, event["delta"])
             case "response.function_call_arguments.delta" if event["delta"]:
-                self._streamed.add(index)
+                self._streamed.add(("function_call", index))
                 self.calls.add(None, index, None, event["delta"])
             case "response.reasoning_text.delta" | "response.reasoning_summary_text.delta":
                 self.count_thought(event["delta"])
@@ -97,15 +97,14 @@ class _Reader(Reader):
                 raise failures.malformed(self.target)
 
     def _take_text(self, index: object, text: str) -> None:
-        if index not in self._streamed:
-            self._streamed.add(index)
+        if ("message", index) not in self._streamed:
+            self._streamed.add(("message", self.keep(index)))
             if self.has_spoken:
                 self.say("\n\n")
         self.say(text)
 
     def _take_item(self, index: object, item: Json) -> None:
-        self._finished.add(self.keep(index))
-        is_streamed = index in self._streamed
+        is_streamed = (item["type"], index) in self._streamed
         match item["type"]:
             case "message":
                 if item.get("phase"):
@@ -118,11 +117,12 @@ class _Reader(Reader):
                 kept = {key: item[key] for key in ("id", "summary", "content", "encrypted_content") if item.get(key)}
                 self._reasoning.append({"type": "reasoning", "summary": []} | self.keep(kept))
                 self._places.append(self.place)
+        self._has_items = True
 
     def _take_response(self, response: Json) -> None:
         if response.get("error"):
             raise self.refusal(response["error"])
-        if not (self._finished or self._streamed):
+        if not (self._has_items or self._streamed):
             for index, item in enumerate(response.get("output") or ()):
                 self._take_item(index, item)
         self.ending = (response.get("incomplete_details") or {}).get("reason") or response.get("status")
