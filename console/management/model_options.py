@@ -21,7 +21,7 @@ from runs.config.stray_keys import (
     variable_in,
 )
 from runs.kernel.documents.host import INVALID
-from runs.kernel.documents.parsing import Fault
+from runs.kernel.documents.parsing import Fault, decode_text
 from runs.kernel.documents.presets import PRESETS
 from runs.kernel.errors import Refusal
 from runs.kernel.limits.units import dollars, parse_as
@@ -133,7 +133,7 @@ def ceiling_in(text: str) -> int | None:
     except ValidationError:
         microusd = None
     if not microusd:
-        raise Refusal(INVALID, "--cost-ceiling: must be an amount in dollars above 0, such as 5 or 0.25, or none")
+        raise Refusal(INVALID, "The cost ceiling must be an amount in dollars above 0, such as 5 or 0.25, or none.")
     return int(microusd)
 
 
@@ -179,9 +179,11 @@ def _list_tariff(model: str, address: str | None) -> Json:
 
 def _key_source(model: str, options: Json) -> Json | None:
     if options["key_stdin"]:
-        key = getpass.getpass("Key: ") if sys.stdin.isatty() else sys.stdin.readline()
-        if not key.strip():
-            raise Refusal(INVALID, "--key-stdin: no key was given")
+        key = (
+            getpass.getpass("Key: ") if sys.stdin.isatty() else decode_text(sys.stdin.buffer.read(), "the key", INVALID)
+        )
+        if not key.strip() or not key.strip().isprintable():
+            raise Refusal(INVALID, "--key-stdin: needs the key alone, on one line")
         return {"literal": key.strip()}
     if (file := options["key_file"]) is not None:
         return {"file": file and os.path.abspath(os.path.expanduser(file))}  # The server may start in another folder.

@@ -17,17 +17,20 @@
 
   // A check speaks only of the settings that it was made with, and a warning of those that were about to be saved.
   form.addEventListener("input", (event) => {
+    if (event.detail?.isRedraw) return;
     form.querySelector(".hazards")?.remove();
     if (event.target.closest("[data-apart-from-check]")) return;
     if (form.querySelector(".probing.htmx-request")) htmx.trigger(form, "htmx:abort");
     form.querySelector(".verdict")?.replaceWith(document.getElementById("outdated").content.cloneNode(true));
   });
 
-  // The tab's draft of the form must not keep a key that the server has taken out of a field.
-  form.addEventListener("htmx:afterSettle", (event) => {
-    if (event.target !== form || form.querySelector(".verdict, .hazards")) return;
-    for (const field of form.querySelectorAll("[type=text], textarea")) {
-      if (field.value.includes("[hidden]")) field.dispatchEvent(new Event("input", { bubbles: true }));
+  // The tab's draft follows what the server changes, such as a key taken out of a field, or another provider's address.
+  const textFields = () => [...form.querySelectorAll("[type=text], textarea")];
+  let before = new Map();
+  form.addEventListener("htmx:beforeSwap", () => (before = new Map(textFields().map((field) => [field.name, field.value]))));
+  form.addEventListener("htmx:afterSettle", () => {
+    for (const field of textFields().filter((each) => each.value !== (before.get(each.name) ?? ""))) {
+      field.dispatchEvent(new CustomEvent("input", { bubbles: true, detail: { isRedraw: true } }));
     }
   });
 })();

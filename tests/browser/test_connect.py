@@ -155,6 +155,12 @@ def test_typed_work_outlasts_a_look_at_another_provider(admin_page, planter, mod
     page.locator("#provider-deepseek").check()
     for label, text in (typed | {"Address": model.url}).items():
         expect(page.get_by_label(label, exact=True)).to_have_value(text)
+    page.locator("#provider-vllm").check()
+    expect(page.locator("#key-of-vllm")).to_be_attached()
+    page.reload()
+    expect(page.locator("#key-of-vllm")).to_be_attached()
+    for label, text in {"Model name": "mine", "Address": model.url, "Deadline": "45 s"}.items():
+        expect(page.get_by_label(label, exact=True)).to_have_value(text)
 
 
 def test_a_passed_check_is_taken_back_when_the_key_changes_and_a_double_save_saves_once(admin_page, planter, model):

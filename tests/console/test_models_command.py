@@ -103,11 +103,18 @@ def test_a_key_from_standard_input_and_extra_headers_reach_the_model(planter, mo
     script = model.script(sound)
     options = ["--header", "X-Team: blue", "--header-env", "X-Gateway:GATEWAY_KEY", "--context-tokens", "32k"]
     words = ["models", "add", "openai-compat:own", "--base-url", model.url, "--key-stdin", *options]
-    assert "stored, encrypted" in planter.command(*words, input=f"{STRAY}\r\n").stdout
+    assert "stored, encrypted" in planter.command(*words, input=f"\ufeff{STRAY}\r\n").stdout
     assert stored(planter)["install"]["own"]["context_tokens"] == 32_000
     planter.command("models", "doctor", "own", env={"GATEWAY_KEY": "for-the-gateway"})
     sent = [script.heard[0].headers[name] for name in ("authorization", "x-team", "x-gateway")]
     assert sent == [f"Bearer {STRAY}", "blue", "for-the-gateway"]
+
+
+def test_the_ceiling_is_changed_in_dollars_once_every_model_has_prices(planter):
+    assert "while main has no prices" in planter.command("models", "ceiling", "5").stderr
+    planter.configure(**PRICED)
+    assert "cost ceiling of $0.25" in planter.command("models", "ceiling", "0.25").stdout
+    assert stored(planter)["limits"] == {"llm_cost_microusd": 250_000}
 
 
 def test_an_import_is_stored_as_written_and_says_what_it_lacks(planter, model):

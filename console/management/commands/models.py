@@ -21,12 +21,14 @@ from runs.kernel.providers.advice import suggested_names
 
 
 class Command(base.Command):
-    help = "List, add, remove or probe models. With no action, list them."
+    help = "List, add, remove or probe models, or set the cost ceiling of a run. With no action, list them."
 
     def add_arguments(self, parser: CommandParser) -> None:
         actions = parser.add_subparsers(dest="action")
         model_options.add_to(actions.add_parser("add", help="install a model; nothing is sent to it"))
         actions.add_parser("default", help="make a model the default").add_argument("alias", metavar="ALIAS")
+        ceiling = actions.add_parser("ceiling", help="set the most that any run may spend on models")
+        ceiling.add_argument("amount", metavar="USD", help="such as 5 or 0.25, or none")
         remove = actions.add_parser("remove", help="remove a model, and its key if nothing else uses that")
         remove.add_argument("alias", metavar="ALIAS")
         remove.add_argument("--force", action="store_true", help="even if a bundle names it")
@@ -77,6 +79,17 @@ class Command(base.Command):
         edit.make_default(alias)
         edit.save(OPERATOR.name, f"Made {alias} the default model")
         self.stdout.write(f"{alias} is the default.")
+
+    def _ceiling(self, edit: ModelEdit, *, amount: str, **_: Any) -> None:
+        microusd = model_options.ceiling_in(amount)
+        if microusd and uncountable(edit.host):
+            raise Refusal(INVALID, " ".join(_about_the_ceiling(edit.host)))
+        try:
+            edit.set_ceiling(microusd)
+        except Fault as fault:
+            raise Refusal(INVALID, str(fault)) from None
+        edit.save(OPERATOR.name, "Changed the cost ceiling")
+        self._say([ceiling_in_words(edit.host) or "Runs have no cost ceiling."])
 
     def _remove(self, edit: ModelEdit, *, alias: str, force: bool, **_: Any) -> None:
         edit.find(alias)
@@ -132,11 +145,11 @@ def _about_the_ceiling(host: Host) -> list[str]:
     if not (words := ceiling_in_words(host)):
         return []
     if ceiling_of(host):
-        return [f"{words} Change it on the Ceilings page, or with `models add --replace --cost-ceiling`."]
+        return [f"{words} Change it with `planter models ceiling USD`."]
     if uncountable(host):
         options = "--replace, --input-price and --output-price"
         return [f"{words} To get one, add that model again with {options}. A free one's prices are 0."]
-    return [f"{words} Set one on the Ceilings page, or with `models add --replace --cost-ceiling`."]
+    return [f"{words} Set one with `planter models ceiling USD`."]
 
 
 def _row(facts: Facts) -> list[str]:

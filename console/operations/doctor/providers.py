@@ -58,7 +58,9 @@ def cost_ceiling(host: Host) -> list[Check]:
     if ceiling_of(host):
         return [Check(name, "ok", words)]
     fix = (
-        "Give each model prices on its page, 0 if it is free." if uncountable(host) else "Set one on the Ceilings page."
+        "Give each model prices on its page, 0 if it is free."
+        if uncountable(host)
+        else "Run `planter models ceiling USD`."
     )
     return [Check(name, "warning", words, fix)]
 

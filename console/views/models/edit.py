@@ -21,6 +21,7 @@ from console.views.models.values import first_values, for_provider
 from runs.config.cost_ceiling import ceiling_in_words, ceiling_of, uncountable
 from runs.config.hazards import is_set
 from runs.config.models import PRICES, ModelEdit
+from runs.config.stray_keys import hide_keys
 from runs.kernel.documents.host import Host
 from runs.kernel.documents.presets import PRESETS
 from runs.kernel.providers.advice import suggested_names, warnings_about
@@ -51,6 +52,8 @@ class _ModelPage(FormPage[ModelEdit, ModelForm]):
     def act(self, action: str, values: Json) -> HttpResponseBase:
         if action == "provider":
             return self.draw(self.form(for_provider(values)))
+        if "pick" in values:
+            values = values | {"name": hide_keys(values["pick"])}
         sent, values = values, repriced(values)
         match action:
             case "prices" if values == sent:

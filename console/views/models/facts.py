@@ -8,6 +8,7 @@ from runs.config.hazards import is_missing, source_in_words
 from runs.config.models import credential_of
 from runs.config.stray_keys import hide_keys
 from runs.kernel.documents.host import Credential, Host, Model, default_alias
+from runs.kernel.limits.units import dollars
 from runs.kernel.probe import Report, probe_model
 from runs.kernel.providers.advice import Advice, warnings_about
 from runs.kernel.text import Json
@@ -56,7 +57,7 @@ def facts_of(host: Host) -> dict[str, Facts]:
 def price_in_words(tariff: Json) -> str:
     """For a million tokens."""
     fresh, output = tariff["input_per_million"], tariff["output_per_million"]
-    return f"${fresh:,.10g} in, ${output:,.10g} out" if fresh or output else "free"
+    return f"{dollars(round(fresh * 10**6))} in, {dollars(round(output * 10**6))} out" if fresh or output else "free"
 
 
 async def probe(host: Host, alias: str) -> Report:
