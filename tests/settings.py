@@ -6,7 +6,8 @@ import shutil
 import tempfile
 
 for name in [name for name in os.environ if name.startswith("PLNT_") or name in ("DATABASE_URL", "REDIS_URL")]:
-    del os.environ[name]
+    if not name.startswith("PLNT_LIVE_"):  # These are settings of the live tests, and not of Planter.
+        del os.environ[name]
 os.environ["PLNT_HOME"] = home = tempfile.mkdtemp(prefix="planter-tests-")
 atexit.register(shutil.rmtree, home, ignore_errors=True)
 if url := os.environ.get("PLANTER_TEST_DATABASE_URL"):

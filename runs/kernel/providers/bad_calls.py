@@ -17,8 +17,8 @@ REJECTED = re.compile(r"tool_use_failed|error parsing tool call|failed to parse 
 # Code is matched first and passed over: an answer may well quote a call.
 _CODE_OR_CALL = re.compile(
     r"```.*?(?:```|\Z)|`[^`\n]*`|(?P<call>"
-    r"<(?:tool_calls?|function_calls?|tool_use|tools?)>\s{0,20}(?:\[?\s{0,20}\{|<|[\w.-]{1,64}\s{0,20}<arg_key>)"
-    r"|<function=\w|<[^<>\s]{0,20}invoke name=\""
+    r"<(?:tool_calls?|function_calls?|tool_use)>\s{0,20}(?:\[?\s{0,20}\{|<|[\w.-]{1,64}\s{0,20}<arg_key>)"
+    r"|<tools?>\s{0,20}\{\s{0,20}\"name\"|<function=\w|<[^<>\s]{0,20}invoke name=\""
     r"|\[TOOL_CALLS\] ?[\[\w]|<\|python_tag\|>\S|<\|tool_call(?:_start\|)?>\S|<\|channel\|>\w+ to=functions\."
     r"|<[|\uff5c]tool[_\u2581]calls?[_\u2581](?:section_)?begin[|\uff5c]>)",
     re.DOTALL,

@@ -28,6 +28,7 @@ _BAD_CALL = re.compile(r"malformed.(function|tool)|unexpected.tool")
 # Far past the cap: real text has about four bytes to a token.
 _MOST_BYTES_A_TOKEN = 16
 _SPARE_TOKENS = 128
+_SPARE_EVENT_BYTES = 1_000_000
 _DEEPEST_OPAQUE = 32
 
 T = TypeVar("T")
@@ -101,8 +102,12 @@ class Reader(ABC):
         """How many blocks of text and calls will go back before reasoning that comes now."""
         return len(self.calls) + (1 if self.has_spoken else 0)
 
-    def is_far_past(self, cap: int) -> bool:
-        if self._written + self.calls.written > _MOST_BYTES_A_TOKEN * (cap + _SPARE_TOKENS):
+    def is_far_past(self, cap: int, request_bytes: int) -> bool:
+        most = _MOST_BYTES_A_TOKEN * (cap + _SPARE_TOKENS)
+        if self._written + self.calls.written > most:
+            return True
+        # Parsing one huge event would hold up every other run. An event may echo the request, and escape its text.
+        if self._framer.held > _SPARE_EVENT_BYTES + request_bytes + 4 * most:
             return True
         # Some servers count as they go. A reply that has ended is paid for, so its count alone does not spoil it.
         is_running = not (self.done or self.ending)

@@ -101,7 +101,7 @@ class RemoteProvider:
         url = self.target.url(DIALECTS[body.protocol].chat_path)
         async with self.client.exchange(url, body) as (head, chunks):
             if head.status_code < 300:
-                return await _read(chunks, reader, listener, body.request.max_tokens)
+                return await _read(chunks, reader, listener, body)
             said = await error_body(chunks)
         with suppress(*WRONG_SHAPE):
             reader.take_usage(said)
@@ -120,12 +120,13 @@ class RemoteProvider:
         return self.target.quirks.adjust(parse(body), complaint)
 
 
-async def _read(chunks: AsyncIterator[bytes], reader: Reader, listener: Listener, cap: int) -> None:
+async def _read(chunks: AsyncIterator[bytes], reader: Reader, listener: Listener, body: Body) -> None:
+    cap = body.request.max_tokens
     while True:
         chunk = await anext(chunks, b"")
         piece = reader.feed(chunk)
         listener.hold(reader.held)
-        if reader.is_far_past(cap):
+        if reader.is_far_past(cap, len(body)):
             raise failures.overran(reader.target, cap)
         if piece:
             listener.text(piece)

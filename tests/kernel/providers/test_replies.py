@@ -194,6 +194,7 @@ async def test_a_reply_that_is_only_the_json_of_a_call_is_no_answer(client):
         'The parser looks for `<tool_call>{"name": "search"}` in each line.',
         "Like this:\n```\n<function=search>\n```\nand so on.",
         "The <tool_call> tag is never closed.",
+        "<tools>\n<tool>search</tool>\n</tools>",
         '{"name": "Ada", "arguments": ["for", "against"]}',
     ],
 )
@@ -215,3 +216,9 @@ def test_a_reader_can_watch_bytes_that_only_pass_through(client):
     reader = DIALECTS[target.quirks.protocol].reader(target)
     drafts = [reader.feed(line.encode()) for line in client.says("Hi", calls=[READ])]
     assert ("".join(drafts), len(reader.calls), reader.usage, reader.done) == ("Hi", 1, Usage(30, 10), True)
+
+
+async def test_a_single_huge_event_is_refused_before_it_is_parsed(client):
+    calls = json.dumps([{"function": {"name": "search", "arguments": "{}"}}] * 100_000)
+    assert (await client.fail([client.says("Hi")[0].partition("{")[0] + '{"tool_calls":', calls, "}\n\n"])).overran
+    assert client.held < 2_000_000
