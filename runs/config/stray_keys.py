@@ -17,6 +17,7 @@ _BY_POSITION = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
         r"(?<![\w/.-])(?P<key>sk-[\w-]{16,})",
+        r"https?://(?P<key>[^/\s:@$\[]+)@",
         r"://[^/\s:@]*:(?P<key>[^/\s$\[][^/\s]*)@",
         rf"""{_SECRET_WORD}"?(?:=|: )['"]?(?:Bearer )?{_VALUE}""",
         rf"""(?<!\S)--[\w-]{{0,40}}{_SECRET_WORD} +['"]?{_VALUE}""",

@@ -44,6 +44,7 @@ def test_the_names_of_variables_and_files_are_kept(monkeypatch):
     "text, shown",
     [
         ("https://me:s3cret@host.test/v1", "https://me:[hidden]@host.test/v1"),
+        ("https://letmein@host.test/v1", "https://[hidden]@host.test/v1"),
         ("https://host.test/v1?version=2&key=letmein", "https://host.test/v1?version=2&key=[hidden]"),
         ("https://host.test/mcp?tavilyApiKey=letmein&x=1", "https://host.test/mcp?tavilyApiKey=[hidden]&x=1"),
         ("server --api-key 'letmein' --fast", "server --api-key '[hidden]' --fast"),

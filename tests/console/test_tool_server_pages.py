@@ -1,4 +1,6 @@
 import shlex
+import subprocess
+import sys
 
 import pytest
 
@@ -7,7 +9,7 @@ from runs.config import bundles, policy
 from runs.config.tool_servers import ToolServerEdit
 from runs.kernel.documents.host import parse_host
 from runs.models import Install, Tenant
-from tests.kernel.tool_servers.support import SECRET, rough
+from tests.kernel.tool_servers.support import HERE, SECRET, rough
 from tests.support.rig import agent, host_document
 
 pytestmark = pytest.mark.django_db
@@ -65,6 +67,22 @@ def test_a_check_lists_the_tools_as_text_and_saves_nothing(opened):
     assert {name: tool.effect for name, tool in servers()["docs"].tools.items()} == {"act": "write", "erase": "write"}
 
 
+def test_a_server_at_an_address_is_checked_and_saved_with_its_key_encrypted(opened):
+    send = opened()
+    with subprocess.Popen([sys.executable, HERE / "sdk_server.py", "http"], stdout=subprocess.PIPE) as server:
+        try:
+            url = f"http://127.0.0.1:{int(server.stdout.readline())}/mcp"
+            page = send(
+                {"alias": "docs", "transport": "http", "url": url, "key_from": "literal", "key": SECRET}, "check"
+            )
+        finally:
+            server.kill()
+    assert "The server works." in page.text and "Look a topic up." in page.text and SECRET not in page.text
+    send(page.context["form"].values | {"effect:lookup": "read"})
+    assert policy.host_in_force().credentials[servers()["docs"].transport.credential].literal == SECRET
+    assert SECRET not in str(policy.revision().document)
+
+
 def test_a_failed_check_gives_the_server_s_own_words_without_its_secret(opened):
     secret = {"row-0-name": "TOKEN", "row-0-from": "literal", "row-0-secret": SECRET}
     page = opened()(SOUND | secret | {"command": "sh -c 'echo Bad $TOKEN >&2; exit 3'"}, "check")
@@ -113,6 +131,7 @@ def test_a_name_that_bundles_could_not_use_gets_another(opened, install):
         ({"transport": "http", "url": "docs.test/mcp"}, "url"),
         ({"transport": "http", "url": "https://docs.test/mcp?token=letmein"}, "url"),
         ({"transport": "http", "url": "https://docs.test", "key_from": "env", "key_env": "letmein"}, "key_env"),
+        ({"as:erase": "gsk_letmein" + "Qm7xT2" * 6}, "as:erase"),
         ({"as:erase": "plan"}, "as:erase"),
         ({"as:erase": "act"}, "__all__"),
         ({"tenants": ["nobody"]}, "tenants"),

@@ -6,6 +6,7 @@ from console.views.host_forms import rows
 from console.views.host_forms.form import VERBATIM, HostForm, hidden_field, key_values, overlay, text_field
 from console.views.tool_servers import tools
 from console.views.tool_servers.command import command_line, words_of
+from runs.config.stray_keys import hide_keys
 from runs.config.tool_servers import ToolServerEdit
 from runs.kernel.documents.parsing import Fault
 from runs.kernel.text import Json
@@ -53,6 +54,12 @@ class ToolServerForm(HostForm):
         self.fields["tenants"].label = "Tenants that may use it"
         self.fields["key"].help_text += " It is sent as a bearer token."
         self.fields["key_env"].help_text = "Its name, not the key."
+
+    @classmethod
+    def _shown(cls, name: str, value: object, values: Json) -> object:
+        if name.startswith(tools.name_field("")) and isinstance(value, str):
+            return hide_keys(value)
+        return super()._shown(name, value, values)
 
     @property
     def target_alias(self) -> str:
