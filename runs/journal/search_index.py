@@ -5,6 +5,7 @@ trigrams: by FTS5 on SQLite, and by a GIN index on PostgreSQL. Starting a run wr
 later, many at a time, by housekeeping and before each search.
 """
 
+import math
 import time
 import unicodedata
 import zlib
@@ -13,9 +14,8 @@ from django.db import connection, transaction
 from django.db.models import Q
 
 from runs import db
-from runs.models import Run
+from runs.models import Run, SearchEntry
 from runs.models.fields import id_floor
-from runs.models.search import SearchEntry
 
 BATCH_RUNS, BATCH_CHARACTERS = 500, 500_000  # So that no run waits long for the write lock.
 LATE_SECONDS = 3600  # A run can be stored after one with a later id: it waited for a lock, or its clock was behind.
@@ -28,7 +28,7 @@ def fold(text: str) -> str:
 
 def mentioning(text: str) -> Q:
     """A condition on runs."""
-    catch_up()
+    catch_up(math.inf)
     wanted = fold(text)
     exactly = Q(search_entry__text__contains=wanted)
     if len(wanted) < 3:
@@ -40,12 +40,13 @@ def mentioning(text: str) -> Q:
     return Q(id__in=list(entries.values_list("run", flat=True)))
 
 
-def catch_up() -> None:
-    """Add the runs that have no entry yet."""
+def catch_up(most_seconds: float = 2) -> None:
+    """Add the runs that have no entry yet, oldest first. A process that is told to stop waits for this to return."""
+    deadline = time.monotonic() + most_seconds
     now = id_floor(time.time())
     newest = SearchEntry.objects.filter(run_id__lt=now).order_by("-run_id").values_list("run", flat=True).first()
     after = id_floor(max(0, int(newest[: len(now)], 16) / 1e6 - LATE_SECONDS)) if newest else ""
-    while batch := _entries_after(after):
+    while time.monotonic() < deadline and (batch := _entries_after(after)):
         SearchEntry.objects.bulk_create(batch, ignore_conflicts=True)
         after = batch[-1].run_id
 
