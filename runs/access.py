@@ -53,7 +53,7 @@ class Caller:
 
     def session(self, session_id: str) -> Session:
         """A session's events and conversation span its runs, so all of them must be the caller's to see."""
-        session = Session.objects.defer("conversation").filter(id=session_id).first()
+        session = Session.objects.filter(id=session_id).first()
         if session and (self.is_admin or self._may_see(session)):
             return session
         raise not_found("session")

@@ -1,22 +1,29 @@
-"""The only ways in which the upper apps start and stop runs."""
+"""The only ways in which the upper apps start, stop, continue and decide for runs."""
 
 import asyncio
 import contextlib
+from functools import partial
 from typing import NamedTuple
 
 from django.conf import settings
+from django.db.models import Q
 from django.utils.module_loading import import_string
 from pydantic_core import from_json
 
 from runs import db
 from runs.access import Caller
+from runs.budgets import payer_of
+from runs.config import policy
 from runs.config.cache import ConfigCache
+from runs.config.continuing import prepare_continuing
 from runs.config.prepare import Prepared, SessionOptions, prepare, recipe_for
+from runs.journal import waiting
 from runs.journal.admission import NewRun, Repeated, insert_session
 from runs.journal.recovery import close_unattended
 from runs.kernel.errors import Refusal, Stop
 from runs.kernel.limits.catalog import CATALOG, WORD_BYTES
 from runs.kernel.missions.repl import Repl
+from runs.kernel.record.past import Decision
 from runs.kernel.run import Program
 from runs.kernel.terms.terms import Terms
 from runs.kernel.text import Json, byte_size, clean, encode
@@ -26,6 +33,7 @@ from runs.runner.consumer import runner
 
 KILL_PATIENCE_SECONDS = 2
 LABEL_CHARACTERS = 20_000
+NOTE_CHARACTERS = 4000
 
 
 class Started(NamedTuple):
@@ -36,7 +44,9 @@ class Started(NamedTuple):
 
 def open_session(caller: Caller, choice: SessionOptions) -> str:
     """A session with no run yet. The caller's right to `choice.tenant` has been checked."""
-    recipe_for(choice)
+    recipe = recipe_for(choice)
+    if choice.approve:
+        recipe.terms(needs_model=False)  # It refuses a name that is no tool's.
     insert_session(session_id := new_id(), caller, choice)
     return session_id
 
@@ -61,9 +71,31 @@ async def start_run(
     return Started(new.session_id, new.id)
 
 
+def continuing(caller: Caller, run: Run) -> NewRun:
+    """What `start_run` takes to go on where `run` stopped. `run` came from `caller.runs()`. Reads the database."""
+    session = caller.session(run.session_id)
+    choice = SessionOptions(**session.choice)
+    return NewRun(caller, choice, run.message, run.input, session.id, in_new_session=False, continues=run)
+
+
+async def decide(
+    caller: Caller, run: Run, approval_id: str, *, allow: bool, note: str = "", for_run: bool = False
+) -> None:
+    """`run` came from `caller.runs()`: whoever may see a run may decide. Raises `Refusal` if another was first."""
+    if len(note) > NOTE_CHARACTERS:
+        raise Refusal("request/invalid", f"note: has {len(note):,} characters; the most is {NOTE_CHARACTERS:,}")
+    scrub = (await db.read(lambda: policy.keyring_of(policy.host_in_force()))).scrub if note else str
+    decision = Decision(approval_id, allow, caller.name, scrub(clean(note).strip()), for_run)
+    requeue = partial(_enqueue, run.id, payer_of(run.tenant_id, run.owner)) if settings.PLNT.cluster else None
+    await db.call(waiting.decide, run.id, decision, requeue)
+    runner().spawn(runner().take_up_decided())
+
+
 async def _prepare(new: NewRun, snapshot: ConfigCache) -> Prepared:
     if pause := await snapshot.aget(_pause_for, new.choice.tenant):
         raise Refusal("host/paused", pause, 503)
+    if new.continues:
+        return await db.call(prepare_continuing, new.continues, new.choice)
     prepared = await snapshot.aget(prepare, new.choice)
     new.text = clean(new.text)
     _refuse_the_unsendable(new, prepared.terms)
@@ -124,8 +156,11 @@ async def _hand_over(new: NewRun, prepared: Prepared, program: Program | None, h
     if here or program or not settings.PLNT.cluster:
         await runner().accept(new, prepared, program)
     else:
-        enqueue = import_string("runs.runner.queue.enqueue")  # Procrastinate is loaded only in a cluster.
-        await runner().journal.call(new.store, prepared, None, "queued", lambda: enqueue(new.id, new.payer))
+        await runner().journal.call(new.store, prepared, None, "queued", partial(_enqueue, new.id, new.payer))
+
+
+def _enqueue(run_id: str, payer: str) -> None:
+    import_string("runs.runner.queue.enqueue")(run_id, payer)  # Procrastinate is loaded only in a cluster.
 
 
 async def kill_run(caller: Caller, run: Run) -> bool:
@@ -141,10 +176,7 @@ async def kill_run(caller: Caller, run: Run) -> bool:
 
 async def _kill(run: Run, by: str) -> bool:
     local, hosted = runner(), runner().hosted.get(run.id)
-    if hosted:
-        killed = await local.run_kill({"run_id": run.id, "by": by})
-    else:
-        killed = run.is_live and await _kill_elsewhere(run, by)
+    killed = await local.run_kill({"run_id": run.id, "by": by}) or (run.is_live and await _kill_elsewhere(run, by))
     if killed:
         with contextlib.suppress(Stop):  # The kill stands even if the disk is full.
             await local.journal.call(AuditEntry.note, by, "run.kill", run.id, run.tenant_id, keep=True)
@@ -158,10 +190,11 @@ async def _kill_elsewhere(run: Run, by: str) -> bool:
     stop = Stop.requested(by)
     if local.broadcast:
         local.broadcast.kill(run.id, by)
-    if run.runner is None and await db.patiently(close_unattended, this.filter(runner=None), stop) is not None:
+    # First, so that a pause or a claim that is under way sees it.
+    await db.patiently(lambda: this.live().update(kill_by=by))
+    if await db.patiently(close_unattended, this.filter(Q(runner=None) | Q(status="waiting")), stop):
         local.announce([run.session_id])
         return True
-    await db.patiently(lambda: this.live().update(kill_by=by))
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(KILL_PATIENCE_SECONDS):
             while not (ended := await db.read_patiently(this.exclude(ended_at=None).values("cause").first)):

@@ -97,14 +97,13 @@ class RunPage(SearchedById):
 @admin.register(Session)
 class SessionPage(SearchedById):
     list_display = ("id", shown("tenant_id", "tenant", str), "owner", shown("created_at", "created", when), "its_runs")
-    fields = ("id", "tenant", "owner", "created_at", "its_runs", "its_events", "chosen", "shown_conversation")
+    fields = ("id", "tenant", "owner", "created_at", "its_runs", "its_events", "chosen")
     its_runs = shown("id", "runs", lambda session_id: _rows_of("run", session_id))
     its_events = shown("id", "events", lambda session_id: _rows_of("event", session_id))
     chosen = shown("choice", "choice", block)
-    shown_conversation = shown("conversation", "conversation", block)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Session]:
-        return Session.objects.defer("choice", "conversation")
+        return Session.objects.defer("choice")
 
     def matching(self, rows: Any, wanted: str, run: Run | None) -> Any:
         return rows.filter(id=run.session_id if run else wanted)

@@ -1,11 +1,14 @@
 """What the API answers with. The types describe it in OpenAPI, and cost nothing when a reply is made."""
 
 from datetime import datetime
-from typing import Any, Literal, NotRequired, cast
+from functools import reduce
+from operator import or_
+from typing import TYPE_CHECKING, Any, Literal, NotRequired, cast
 
 from typing_extensions import TypedDict
 
 from runs.kernel.record.ledger import Receipt, usage_of
+from runs.kernel.record.payloads import PAYLOADS, RunError
 from runs.kernel.text import Json
 from runs.models import Run
 
@@ -112,13 +115,15 @@ class Killed(TypedDict):
     killed: bool
 
 
-class EventInfo(TypedDict):
-    seq: int
-    ts: float
-    run_id: str
-    agent_id: str
-    kind: str
-    payload: Json
+def _event_type(kind: str, payload: type) -> Any:
+    fields = {"seq": int, "ts": float, "run_id": str, "agent_id": str, "kind": Literal[kind], "payload": payload}
+    return TypedDict(f"{payload.__name__}Event", fields)  # type: ignore[operator]
+
+
+if TYPE_CHECKING:
+    EventInfo = Json
+else:
+    EventInfo = reduce(or_, (_event_type(kind, payload) for kind, payload in PAYLOADS.items()))
 
 
 class EventList(TypedDict):
@@ -160,12 +165,15 @@ class Usage(TypedDict):
     llm_spend: Spend
 
 
-class RunError(TypedDict):
-    stopped: str
-    code: str
-    message: str
-    hint: str | None
-    limit: str | None
+class OpenApproval(TypedDict):
+    id: str
+    tool: str
+    args: Json
+    diff: str | None
+
+
+class Decided(TypedDict):
+    allowed: bool
 
 
 class RunInfo(TypedDict):
@@ -177,7 +185,10 @@ class RunInfo(TypedDict):
     model: str | None
     message: str
     status: str
+    approvals: list[OpenApproval]
+    continues: str | None
     outcome: str | None
+    partial: str | None
     answer: str | None
     result: Any
     error: RunError | None
@@ -203,6 +214,11 @@ def usage_so_far(run: Run) -> Usage:
     return cast(Usage, run.usage or usage_of((receipt.load() for receipt in run.receipts.all()), run.setup.limits, {}))
 
 
+def _open_approvals(run: Run) -> list[OpenApproval]:
+    asked = run.approvals.filter(allow=None) if run.is_live else []
+    return [{"id": each.id, "tool": each.tool, "args": each.args, "diff": each.diff} for each in asked]
+
+
 def run_json(run: Run) -> RunInfo:
     """A run as the API and `planter run --json` give it."""
     return {
@@ -214,7 +230,10 @@ def run_json(run: Run) -> RunInfo:
         "model": run.model or None,
         "message": run.message,
         "status": run.status,
+        "approvals": _open_approvals(run),
+        "continues": run.continues,
         "outcome": run.outcome,
+        "partial": run.partial,
         "answer": run.answer,
         "result": run.result,
         "error": run.error,

@@ -39,9 +39,11 @@ class NewSession(Body):
     workspace: Word | None = None
     read_only: bool | None = None
     model: Word | None = Field(None, description="An alias, or drill:NAME, in place of the bundle's model.")
+    approve: list[Word] = Field([], max_length=200, description="Tools whose calls wait for a person.")
 
     def choice(self, tenant: str) -> SessionOptions:
-        return SessionOptions(tenant, self.bundle or PARENT, self.workspace, self.model, bool(self.read_only))
+        bundle, read_only = self.bundle or PARENT, bool(self.read_only)
+        return SessionOptions(tenant, bundle, self.workspace, self.model, read_only, approve=tuple(self.approve))
 
 
 class NewMessage(Body):
@@ -172,7 +174,36 @@ def get_run(request: ApiRequest, tenant: str, run_id: str) -> HttpResponse:
     return json_response(detail)
 
 
+class NewDecision(Body):
+    allow: bool
+    note: str | None = Field(None, description="With a denial, it goes to the model.")
+    for_run: bool = Field(False, description="Allow this tool for the rest of the run.")
+
+
+@router.post("/tenants/{tenant}/runs/{run_id}/approvals/{approval_id}", response=schemas.Decided)
+async def decide(request: ApiRequest, tenant: str, run_id: str, approval_id: str, body: NewDecision) -> HttpResponse:
+    """Allow or deny a call that waits. A second decision is a 409."""
+    run = await db.read(_run, request.auth, tenant, run_id)
+    await service.decide(request.auth, run, approval_id, allow=body.allow, note=body.note or "", for_run=body.for_run)
+    return json_response(schemas.Decided(allowed=body.allow))
+
+
+@router.post("/tenants/{tenant}/runs/{run_id}/continue", response={202: schemas.AcceptedMessage})
+async def continue_run(request: ApiRequest, tenant: str, run_id: str) -> HttpResponse:
+    """Take up a session's latest run where it stopped. 409 if it gave a whole answer, is live, or is not the latest."""
+    new = await db.read(lambda: service.continuing(request.auth, _run(request.auth, tenant, run_id)))
+    started = await service.start_run(new, request.snapshot)
+    return json_response(schemas.AcceptedMessage(run_id=started.run_id), 202)
+
+
+def _run(caller: Caller, tenant: str, run_id: str) -> Run:
+    run = caller.run(run_id)
+    if run.tenant_id != tenant:
+        raise not_found("run")
+    return run
+
+
 def _reported_runs(caller: Caller, tenant: str) -> RunQuerySet:
     """With just the columns that `run_json` reads."""
     runs = caller.runs().filter(tenant=tenant).select_related("setup__version")
-    return runs.defer("input", "setup__recipe", "setup__version__files")
+    return runs.defer("input", "pause", "setup__recipe", "setup__version__files")

@@ -2,14 +2,12 @@
 
 import json
 import re
-from collections.abc import AsyncIterator
 
 from rich.console import Console
 from rich.text import Text
 
 from runs.kernel.record.events import Event
 from runs.timeline.wording import Tone, describe
-from runs.watchers import Item
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _STYLES: dict[Tone, str] = {"plain": "", "quiet": "dim", "good": "green", "warn": "yellow", "bad": "red"}
@@ -26,13 +24,7 @@ class Progress:
         self._console = Console(stderr=True, quiet=quiet, soft_wrap=True)
         self._root, self._started = "", 0.0
 
-    async def show(self, news: AsyncIterator[tuple[list[Item], bool]]) -> None:
-        async for items, _ in news:
-            for item in items:
-                if isinstance(item, Event):
-                    self._show(item)
-
-    def _show(self, event: Event) -> None:
+    def show(self, event: Event) -> None:
         if event.kind == "run_started":
             self._root, self._started = event.agent_id, event.ts
         payload, is_root = json.loads(event.payload), event.agent_id == self._root

@@ -1,6 +1,6 @@
 """Removing old data, beside a live server.
 
-A session and its runs go in one transaction, which looks again at whether they may. Their events and receipts, which
+A session and its runs go in one transaction, which looks again at whether they may. Their events and all else, which
 nothing can then reach, follow in short transactions. Those that an interrupted prune leaves go with the next.
 What they were charged stays in `Spend`, so no budget changes.
 """
@@ -19,7 +19,19 @@ from django.utils import timezone
 
 from console.operations import totals
 from runs.kernel.workspace import has_copy, prune_clones, prune_copies
-from runs.models import Event, Receipt, Run, SearchEntry, Session, Setup, SignInTries, VisitorRuns, Workspace
+from runs.models import (
+    Approval,
+    Event,
+    Receipt,
+    Run,
+    SearchEntry,
+    Session,
+    Setup,
+    SignInTries,
+    TranscriptEntry,
+    VisitorRuns,
+    Workspace,
+)
 from runs.models.fields import id_floor
 
 T = TypeVar("T")
@@ -81,6 +93,8 @@ def _prune_sessions(cutoff: datetime, pruned: Pruned, dry_run: bool) -> None:
         _delete_gently(Event.objects.filter(sessionless, session_id__lt=floor), "session_id", "seq")
         runless = ~Exists(Run.objects.filter(id=OuterRef("run_id")))
         _delete_gently(Receipt.objects.filter(runless, run_id__lt=floor), "run_id", "attempt")
+        _delete_gently(TranscriptEntry.objects.filter(runless, run_id__lt=floor), "run_id", "number")
+        _delete_gently(Approval.objects.filter(runless, run_id__lt=floor), "run_id")
 
 
 @transaction.atomic

@@ -64,6 +64,7 @@ class PlanterServer(Server):  # type: ignore[misc]
 
     def _start(self) -> None:
         runner = asyncio.get_event_loop().run_until_complete(start_runner())
+        runner.serves = not settings.PLNT.cluster
         self._port = reactor.adoptStreamPort(self._listener.fileno(), self._listener.family, Factory(self))
         self._listener.close()
         self._on_ready()

@@ -1,6 +1,6 @@
 """From what a session chose, and the rows in force, to the frozen terms of a run."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from runs.config import policy
 from runs.kernel.documents.bundle import PARENT
 from runs.kernel.errors import Refusal
-from runs.kernel.terms.terms import Audience, Installed, ParentOptions, Terms
+from runs.kernel.terms.terms import Audience, Installed, ParentOptions, RunSpec, Terms, starts_agents
 from runs.kernel.text import Json, digest, suggestion
 from runs.kernel.workspace import WorkspaceSource
 from runs.models import Bundle, BundleVersion, Install, Setup, Workspace
@@ -33,6 +33,10 @@ class SessionOptions:
     repl: bool = False
     version: int | None = None  # These two are the operator's alone: a `BundleVersion`, and a server's folder.
     folder: str | None = None
+    approve: tuple[str, ...] = ()  # Tools whose calls wait for a person.
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "approve", tuple(self.approve))  # It is stored as a list, and used as a key.
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,13 @@ class WorkspaceRef:
 class Pinned:
     version: int
     settings: Json
+    limits_from: int | None = None  # A later version, whose limits and budgets a continued job runs under.
+
+    def load(self, versions: dict[int, BundleVersion]) -> Installed:
+        bundle = versions[self.version].load()
+        if self.limits_from:
+            bundle = replace(bundle, manifest=bundle.manifest.limited_as(versions[self.limits_from].load().manifest))
+        return Installed(bundle, self.settings)
 
 
 @dataclass(frozen=True)
@@ -65,24 +76,27 @@ class PinnedConfig:
     read_only: bool
     place: WorkspaceRef | None
     parent: ParentOptions
+    approve: tuple[str, ...] = ()
+    default_model: str | None = None  # In place of the host's, so that a continued job keeps its model.
 
     def terms(self, *, needs_model: bool = True) -> Terms:
         host = policy.host_of(policy.revision(self.policy))
-        versions = BundleVersion.objects.in_bulk([each.version for each in (self.root, *self.installs.values())])
-
-        def load(pinned: Pinned) -> Installed:
-            return Installed(versions[pinned.version].load(), pinned.settings)
-
+        bundles = self.root, *self.installs.values()
+        versions = BundleVersion.objects.in_bulk(
+            [id for each in bundles for id in (each.version, each.limits_from) if id]
+        )
         return Terms(
             host,
             policy.keyring_of(host),
-            load(self.root),
+            self.root.load(versions),
             self.audience,
-            {name: load(pinned) for name, pinned in self.installs.items()},
+            {name: pinned.load(versions) for name, pinned in self.installs.items()},
             chosen_model=self.model,
             read_only=self.read_only,
             has_workspace=self.place is not None,
             parent=self.parent,
+            approve=self.approve,
+            default_model=self.default_model,
             needs_model=needs_model,
         )
 
@@ -93,11 +107,21 @@ class Prepared:
     recipe: PinnedConfig
     terms: Terms
 
+    def spec(
+        self, run_id: str, session_id: str, text: str, input: Json | None, last_seq: int, continues: str | None
+    ) -> RunSpec:
+        place = self.recipe.place
+        workspace = place.source(session_id, self.recipe.audience.tenant or "") if place else None
+        return RunSpec(run_id, self.terms, text, input, workspace, last_seq, session_id, continues)
+
 
 def prepare(choice: SessionOptions) -> Prepared:
     """Raises `Refusal` if no run could start now."""
-    recipe = recipe_for(choice)
-    terms = recipe.terms(needs_model=not choice.repl)
+    return prepare_recipe(recipe_for(choice), needs_model=not choice.repl)
+
+
+def prepare_recipe(recipe: PinnedConfig, *, needs_model: bool = True) -> Prepared:
+    terms = recipe.terms(needs_model=needs_model)
     stored = {
         "version_id": recipe.root.version,
         "identity": terms.identity,
@@ -110,8 +134,12 @@ def prepare(choice: SessionOptions) -> Prepared:
 @lru_cache(maxsize=256)
 def prepared_as(setup_id: str) -> Prepared:
     """The terms of a run that another process accepted."""
-    recipe = _recipes().validate_python(Setup.objects.get(id=setup_id).recipe)
+    recipe = recipe_of(Setup.objects.get(id=setup_id))
     return Prepared(setup_id, recipe, recipe.terms())
+
+
+def recipe_of(setup: Setup) -> PinnedConfig:
+    return _recipes().validate_python(setup.recipe)
 
 
 @cache
@@ -127,7 +155,7 @@ def recipe_for(choice: SessionOptions) -> PinnedConfig:
         where = f"installed for {choice.tenant}" if choice.tenant else "available"
         message = f"No bundle called {choice.bundle:.80} is {where}{suggestion(choice.bundle, offered)}."
         raise Refusal("application/bundle_unavailable", message)
-    delegates = choice.bundle == PARENT or BundleVersion.objects.get(id=root.version).load().manifest.workflow
+    delegates = starts_agents(BundleVersion.objects.get(id=root.version).load())
     return PinnedConfig(
         policy=policy.revision().number,
         root=root,
@@ -139,6 +167,7 @@ def recipe_for(choice: SessionOptions) -> PinnedConfig:
         read_only=choice.read_only or choice.visitor or settings.PLNT.read_only,
         place=place_of(choice),
         parent=ParentOptions(**settings.PLNT.parent),
+        approve=choice.approve,
     )
 
 

@@ -9,15 +9,17 @@ description = "Answers questions about a codebase."  # The parent chooses agents
 [runtime]
 tools = ["list_files", "read_file", "search"]
 require_tool = "read_file"  # No answer is sent until this has succeeded.
-max_steps = 25              # Model calls per message.
+max_steps = 100             # Model calls per message.
 
 [budget]
-tokens = 200000             # Prompt and completion, per message.
-wall_seconds = 600
+tokens = 4000000            # Prompt and completion, per message.
+wall_seconds = 1800
 
 # Ask for any limit up to the installed ceiling. `planter validate` lists them all.
-# [limits]
-# llm_request_output_tokens = 2048
+[limits]
+capability_argument_bytes = 2000000  # The largest request to the model.
+normal_event_count = 2048
+normal_event_bytes = 16000000
 """
 _PROMPT = """\
 You answer questions about the code in your workspace.

@@ -8,14 +8,15 @@ from dataclasses import dataclass, field
 
 from django.conf import settings
 from django.db import connection, transaction
+from django.db.models import Q
 
 from runs import budgets, db
 from runs.access import Caller, not_found
+from runs.config.continuing import NOT_THE_LATEST
 from runs.config.prepare import Prepared, SessionOptions, prepared_as
 from runs.journal import tables
 from runs.journal.recovery import close_unattended
 from runs.kernel.errors import Refusal, Stop
-from runs.kernel.messages import Message
 from runs.kernel.terms.terms import RunSpec, Terms
 from runs.kernel.text import Json
 from runs.models import Run, Session
@@ -43,6 +44,7 @@ class NewRun:
     in_new_session: bool = True
     idempotency_key: str | None = None
     quota: Callable[[Terms], None] | None = None  # Taken in the same transaction. It raises `Refusal`.
+    continues: Run | None = None
     id: str = field(default_factory=new_id)
 
     @property
@@ -58,23 +60,26 @@ class NewRun:
         # A savepoint only if something can refuse after the first row is in.
         with transaction.atomic() if self.quota or then or not self.in_new_session else nullcontext():
             self._insert_run(prepared, runner, status)
-            session = self._open_session() if self.in_new_session else self._join_session()
+            last_seq = self._open_session() if self.in_new_session else self._join_session()
             if self.quota:
                 self.quota(prepared.terms)
             if then:
                 then()
-        return _spec(self.id, session, prepared, self.text, self.input)
+        continues = self.continues.id if self.continues else None
+        return prepared.spec(self.id, self.session_id, self.text, self.input, last_seq, continues)
 
-    def _open_session(self) -> Session:
+    def _open_session(self) -> int:
         insert_session(self.session_id, self.caller, self.choice)
-        return Session(id=self.session_id)
+        return 0
 
-    def _join_session(self) -> Session:
+    def _join_session(self) -> int:
         """Only once this is its live run can nothing else move the session on. The lock keeps `prune` away."""
         if (session := Session.objects.select_for_update().filter(id=self.session_id).first()) is None:
             raise not_found("session")
+        if self.continues and self.continues.last_seq != session.last_seq:
+            raise Refusal("run/not_continuable", NOT_THE_LATEST, 409)
         Run.objects.filter(id=self.id).update(after_seq=session.last_seq)
-        return session
+        return session.last_seq
 
     def _insert_run(self, prepared: Prepared, runner: str | None, status: str) -> None:
         terms = prepared.terms
@@ -87,7 +92,9 @@ class NewRun:
             "model": terms.agent.model or "",
             "owner": self.caller.id,
             "owner_name": self.caller.name,
-            "private": terms.agent.manifest.events.policy == "private",
+            "private": terms.is_private or bool(self.continues and self.continues.private),
+            "job": self.continues.job if self.continues else self.id,
+            "continues": self.continues.id if self.continues else None,
             "status": status,
             "runner": runner,
             "idempotency_key": self.idempotency_key,
@@ -119,7 +126,6 @@ def insert_session(session_id: str, caller: Caller, choice: SessionOptions) -> N
         "created_at": tables.now(),
         "choice": json_text(choice),
         "last_seq": 0,
-        "conversation": "[]",
     }
     with connection.cursor() as cursor:
         tables.insert(cursor, Session._meta.db_table, row, [list(row.values())])
@@ -127,20 +133,29 @@ def insert_session(session_id: str, caller: Caller, choice: SessionOptions) -> N
 
 def claim(run_id: str, runner: str) -> tuple[RunSpec, str] | None:
     """Win a queued run, and learn its payer. Of all the workers that try, and a kill, exactly one does."""
-    unclaimed = _waiting().filter(id=run_id)
+    unclaimed = claimable(runner).filter(id=run_id)
     # Waiting for a rival's lock could deadlock. If the rival fails, the run is offered again.
-    locked = unclaimed.select_for_update(of=["self"], skip_locked=True)
-    if (run := locked.select_related("session").first()) is None:
+    if (run := unclaimed.select_for_update(skip_locked=True).first()) is None:
+        return None
+    if run.kill_by:
+        close_unattended(unclaimed, Stop.requested(run.kill_by))
         return None
     try:
-        spec = _spec(run.id, run.session, prepared_as(run.setup_id), run.message, run.input)
+        prepared = prepared_as(run.setup_id)
     except db.UNAVAILABLE:
         raise
     except Exception as error:
         close_unattended(unclaimed, _cannot_start(run_id, error))
         return None
     unclaimed.update(runner=runner, status="running")
+    last_seq = run.pause["trace"]["seq"] if run.pause else run.after_seq
+    spec = prepared.spec(run.id, run.session_id, run.message, run.input, last_seq, run.continues)
     return spec, budgets.payer_of(run.tenant_id, run.owner)
+
+
+def claimable(runner: str) -> RunQuerySet:
+    """The queued runs that have no runner, and those that this one kept while they waited for a person."""
+    return Run.objects.active().filter(Q(runner=None) | Q(runner=runner, status="queued", pause__isnull=False))
 
 
 def _cannot_start(run_id: str, error: Exception) -> Stop:
@@ -152,21 +167,21 @@ def _cannot_start(run_id: str, error: Exception) -> Stop:
     return Stop("error", "run/terms_unavailable", message, hint)
 
 
-def _waiting() -> RunQuerySet:
-    return Run.objects.live().filter(runner=None)
+def _queued() -> RunQuerySet:
+    return Run.objects.active().filter(runner=None)
 
 
 def _queue_is_full(payer: str) -> bool:
     """Never for a payer with no live run. In a cluster every run waits for a moment, so one always may."""
-    if _waiting().count() < max(1, settings.PLNT.max_queued_runs):
+    if _queued().count() < max(1, settings.PLNT.max_queued_runs):
         return False
-    live = Run.objects.live().values_list("tenant", "owner").order_by().distinct()
+    live = Run.objects.active().values_list("tenant", "owner").order_by().distinct()
     return any(budgets.payer_of(*whose) == payer for whose in live)
 
 
 def first_of_each_unserved(older_than: float) -> list[str]:
     """The oldest queued run of each payer that has none running, if it has waited for so many seconds."""
-    live = Run.objects.live().order_by("id").values_list("id", "tenant", "owner", "runner")
+    live = Run.objects.active().order_by("id").values_list("id", "tenant", "owner", "runner")
     served, first = set(), {}
     for run_id, tenant, owner, runner in live:
         payer = budgets.payer_of(tenant, owner)
@@ -181,10 +196,3 @@ def first_of_each_unserved(older_than: float) -> list[str]:
 def overloaded() -> Refusal:
     message = f"Planter is full, and so is its queue of {settings.PLNT.max_queued_runs} runs. Try again shortly."
     return Refusal("host/overloaded", message, 429)
-
-
-def _spec(run_id: str, session: Session, prepared: Prepared, text: str, input: Json | None) -> RunSpec:
-    place = prepared.recipe.place
-    workspace = place.source(session.id, prepared.recipe.audience.tenant or "") if place else None
-    history = tuple(map(Message.from_json, session.conversation))
-    return RunSpec(run_id, prepared.terms, text, input, workspace, history, session.last_seq, session_id=session.id)

@@ -14,17 +14,20 @@ from runs.journal.draws import Draw, Round
 from runs.journal.lease import Lease
 from runs.kernel.errors import Refusal, Stop
 from runs.kernel.record.ending import Ending
-from runs.kernel.record.events import Event
+from runs.kernel.record.events import Event, Slim
 from runs.models import Run
 
 
 @dataclass(slots=True)
-class Entry:
+class Part:
     """One run's part of a commit. It is kept until it is stored, however long that takes."""
 
     run_id: str
     session_id: str
     events: list[Event] = field(default_factory=list)
+    slims: dict[int, Slim] = field(default_factory=dict)  # By `seq`: what is stored in place of an event's payload.
+    entries: list[tables.EntryRow] = field(default_factory=list)
+    writes: list[Callable[[], object]] = field(default_factory=list)  # The rare ones, made after its events.
     closed: list[Draw] = field(default_factory=list)  # Settled, or given up.
     changes: dict[str, Any] = field(default_factory=dict)  # To the run's row.
     ending: Ending | None = None
@@ -44,18 +47,18 @@ class Call:
 
 @dataclass(slots=True)
 class Batch:
-    entries: dict[str, Entry] = field(default_factory=dict)
+    parts: dict[str, Part] = field(default_factory=dict)
     calls: list[Call] = field(default_factory=list)
     round: Round = field(default_factory=Round)
     _stamp: datetime | None = None  # The lease's, from the latest attempt.
 
     def __bool__(self) -> bool:
-        return bool(self.entries or self.calls or self.round.accounts)
+        return bool(self.parts or self.calls or self.round.accounts)
 
     def split(self) -> list["Batch"]:
         calls = [Batch(calls=[call]) for call in self.calls]
-        entries = [Batch({run_id: entry}) for run_id, entry in self.entries.items()]
-        return [*calls, *entries, *(Batch(round=part) for part in self.round.split())]
+        parts = [Batch({run_id: part}) for run_id, part in self.parts.items()]
+        return [*calls, *parts, *(Batch(round=part) for part in self.round.split())]
 
     def write(self, lease: Lease) -> None:
         """Safe to repeat, even if the connection broke while the commit was on its way."""
@@ -69,15 +72,20 @@ class Batch:
                     call.result, call.refusal = call.function(), None
                 except (Refusal, Stop) as refusal:
                     call.refusal = refusal
-            self._write_entries(cursor)
+            self._write_parts(cursor)
             # Last, since it locks rows that other processes' commits want too.
-            self.round.write(cursor, [draw for entry in self.entries.values() for draw in entry.closed])
+            self.round.write(cursor, [draw for part in self.parts.values() for draw in part.closed])
 
-    def _write_entries(self, cursor: CursorWrapper) -> None:
-        entries = self.entries.values()
-        tables.insert_events(cursor, ((e.session_id, event) for e in entries for event in e.events))
-        for entry in entries:
-            if entry.changes:
-                tables.update(cursor, Run._meta.db_table, entry.run_id, entry.changes, "AND ended_at IS NULL")
-            if entry.ending:
-                tables.close_run(cursor, entry.run_id, entry.session_id, entry.events[-1].seq, entry.ending)
+    def _write_parts(self, cursor: CursorWrapper) -> None:
+        parts = self.parts.values()
+        tables.insert_events(
+            cursor, ((p.session_id, event, p.slims.get(event.seq)) for p in parts for event in p.events)
+        )
+        tables.insert_entries(cursor, [entry for part in parts for entry in part.entries])
+        for part in parts:
+            if part.changes:
+                tables.update(cursor, Run._meta.db_table, part.run_id, part.changes, "AND ended_at IS NULL")
+            for write in part.writes:
+                write()
+            if part.ending:
+                tables.close_run(cursor, part.run_id, part.session_id, part.events[-1].seq, part.ending)

@@ -2,16 +2,22 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from runs.journal.batch import Entry
+from runs import db
+from runs.journal import waiting
+from runs.journal.batch import Part
 from runs.journal.draws import Account, Draw
 from runs.journal.writer import Journal
 from runs.kernel.errors import Stop
 from runs.kernel.record.ending import Ending
-from runs.kernel.record.events import Draft, Event
+from runs.kernel.record.events import Draft, Event, Slim
 from runs.kernel.record.ledger import Receipt, Room, Shortage
+from runs.kernel.record.past import Approval, Decision, Pause
+from runs.kernel.record.transcript import Entry
 from runs.kernel.terms.terms import RunSpec
+from runs.kernel.text import encode
 
 
 class JournalRecorder:
@@ -23,14 +29,30 @@ class JournalRecorder:
         self._run_id, self._session_id = spec.run_id, spec.session_id
         self._bundle = spec.terms.root.bundle.name
         self._is_drill = spec.terms.is_drill
+        self._scrub = spec.terms.keyring.scrub_json
         self._account = account
         self._show_draft = show_draft
         self._open: dict[int, Draw] = {}  # By attempt.
         self._unconfirmed: dict[asyncio.Task[Any] | None, Draw] = {}  # By the task whose commit must wait for it.
         self._settling: list[Draw] = []  # Settled here, and perhaps not yet in the account's figures.
 
-    def event(self, event: Event) -> None:
-        self._entry().events.append(event)
+    def event(self, event: Event, slim: Slim | None) -> None:
+        part = self._part()
+        part.events.append(event)
+        if slim:
+            part.slims[event.seq] = slim
+
+    def entry(self, entry: Entry) -> None:
+        self._part().entries.append((*entry[:-1], self._scrub(encode(entry.data).decode())))
+
+    def ask(self, approval: Approval) -> None:
+        self._part().writes.append(partial(waiting.ask, self._run_id, approval))
+
+    def withdraw(self, approval_id: str) -> None:
+        self._part().writes.append(partial(waiting.withdraw, approval_id))
+
+    async def decisions(self, approval_ids: list[str]) -> list[Decision]:
+        return await db.read_patiently(waiting.decisions, approval_ids)
 
     def receipt(self, receipt: Receipt) -> None:
         if receipt.basis != "held":  # A held one is stored by its draw.
@@ -50,10 +72,10 @@ class JournalRecorder:
             self._show_draft(self._session_id, draft)
 
     def make_private(self) -> None:
-        self._entry().changes["private"] = True
+        self._part().changes["private"] = True
 
     def leave_queue(self) -> None:
-        self._entry().changes["status"] = "running"
+        self._part().changes["status"] = "running"
 
     async def draw(self, receipt: Receipt) -> Shortage | None:
         if self.cut_off:
@@ -74,7 +96,7 @@ class JournalRecorder:
     async def commit(self) -> None:
         draw = self._unconfirmed.pop(asyncio.current_task(), None)
         while not self.cut_off:
-            await self._journal.stored(self._entry())
+            await self._journal.stored(self._part())
             if draw:
                 await self._confirm(draw)
             if self._journal.lease.is_fresh:  # If not, this process was paused since, and the run may be closed.
@@ -83,9 +105,15 @@ class JournalRecorder:
 
     async def end(self, ending: Ending) -> None:
         """In the same commit as the last events, so a run is never seen stopped without them, or the reverse."""
-        self._entry().ending = ending
+        self._part().ending = ending
         if not self.cut_off:
-            await self._journal.stored(self._entry())
+            await self._journal.stored(self._part())
+
+    async def pause(self, pause: Pause, runner: str | None) -> None:
+        """From this commit on the run belongs to `runner`, or to none."""
+        self._part().writes.append(partial(waiting.pause, self._run_id, pause, runner))
+        if not self.cut_off:
+            await self._journal.stored(self._part())
 
     async def _await(self, draw: Draw, answer: asyncio.Event) -> None:
         try:
@@ -109,10 +137,10 @@ class JournalRecorder:
         draw.close(settled)
         self._unconfirmed.pop(asyncio.current_task(), None)
         self._settling = [each for each in self._settling if not each.is_booked] + [draw]
-        self._entry().closed.append(draw)
+        self._part().closed.append(draw)
         if self._account.is_capped:
             self._journal.review(self._account, now=bool(self._account.waiting))
 
-    def _entry(self) -> Entry:
-        make = Entry if self.cut_off else self._journal.entry
+    def _part(self) -> Part:
+        make = Part if self.cut_off else self._journal.part
         return make(self._run_id, self._session_id)

@@ -11,13 +11,14 @@ from django.db import connection
 from django.db.backends.utils import CursorWrapper
 from django.utils import timezone
 
-from runs.kernel.record import events, ledger
+from runs.kernel.record import events, ledger, transcript
 from runs.kernel.record.ending import Ending
 from runs.kernel.text import Json
-from runs.models import Event, Receipt, Run, Session
+from runs.models import Event, Receipt, Run, Session, TranscriptEntry
 from runs.models.fields import json_text
 from runs.models.money import RECEIPT_FIELDS
 
+EntryRow = tuple[Any, ...]  # A `transcript.Entry` whose data is JSON text.
 _CHUNK_SIZES = (128, 64, 32, 16, *range(8, 0, -1))
 _receipt_values = attrgetter(*RECEIPT_FIELDS)
 _SETTLED = [name for name in RECEIPT_FIELDS if not name.startswith(("attempt", "agent_id", "model", "reserved_"))]
@@ -60,10 +61,14 @@ def update(cursor: CursorWrapper, table: str, row_id: str, values: Json, conditi
     return bool(cursor.rowcount)
 
 
-def insert_events(cursor: CursorWrapper, rows: Iterable[tuple[str, events.Event]]) -> None:
-    """Each with its session's id."""
-    columns = "session_id", *events.Event._fields
-    insert(cursor, Event._meta.db_table, columns, [(session_id, *event) for session_id, event in rows])
+def insert_events(cursor: CursorWrapper, rows: Iterable[tuple[str, events.Event, events.Slim | None]]) -> None:
+    """Each with its session's id, and its slim form if it has one."""
+    values = [(session_id, *event[:-1], *(slim or (event.payload, None))) for session_id, event, slim in rows]
+    insert(cursor, Event._meta.db_table, ("session_id", *events.Event._fields, "entry"), values)
+
+
+def insert_entries(cursor: CursorWrapper, rows: Sequence[EntryRow]) -> None:
+    insert(cursor, TranscriptEntry._meta.db_table, transcript.Entry._fields, rows)
 
 
 def upsert_receipts(cursor: CursorWrapper, rows: Iterable[tuple[str, str, ledger.Receipt]]) -> None:
@@ -84,9 +89,12 @@ def close_run(cursor: CursorWrapper, run_id: str, session_id: str, last_seq: int
         "tokens": usage["prompt_tokens"] + usage["completion_tokens"],
         "charged_microusd": ending.charged_microusd,
         "read_nothing": ending.read_nothing,
+        "partial": ending.partial,
+        "waiting_since": None,
+        "pause": None,
+        "trips": json_text(ending.trips or None),
         "answer": ending.answer,
         **{name: json_text(getattr(ending, name)) for name in ("result", "error", "usage", "peaks", "failed_agents")},
     }
     if update(cursor, Run._meta.db_table, run_id, row, "AND ended_at IS NULL"):
-        conversation = {} if ending.conversation is None else {"conversation": json_text(ending.conversation)}
-        update(cursor, Session._meta.db_table, session_id, {"last_seq": last_seq, **conversation})
+        update(cursor, Session._meta.db_table, session_id, {"last_seq": last_seq})

@@ -15,7 +15,7 @@ from typing import Any, Protocol, TypeVar
 from django.conf import settings
 
 from runs import db
-from runs.journal.batch import Batch, Call, Entry
+from runs.journal.batch import Batch, Call, Part
 from runs.journal.draws import Account, Draw
 from runs.journal.lease import Lease, LeaseLost
 from runs.kernel.errors import Stop
@@ -29,7 +29,7 @@ _lane = db.Threads("journal", threads=1)
 
 
 class CommitListener(Protocol):
-    def stored(self, entries: list[Entry]) -> None: ...
+    def stored(self, parts: list[Part]) -> None: ...
 
     def unstorable(self, run_id: str) -> None:
         """Nothing more of this run can be stored by this journal."""
@@ -49,20 +49,20 @@ class Journal:
         self._due = asyncio.Event()
         self._task = self._loop.create_task(self._commit_forever(), context=contextvars.Context())
 
-    def entry(self, run_id: str, session_id: str) -> Entry:
+    def part(self, run_id: str, session_id: str) -> Part:
         """The run's part of the next commit, which will follow shortly."""
-        entry = self._batch.entries.get(run_id)
-        if entry is None:
-            entry = self._batch.entries[run_id] = Entry(run_id, session_id)
+        part = self._batch.parts.get(run_id)
+        if part is None:
+            part = self._batch.parts[run_id] = Part(run_id, session_id)
             if self._timer is None and not self._due.is_set():
                 self._timer = self._loop.call_later(LINGER_SECONDS, self._due.set)
-        return entry
+        return part
 
-    def stored(self, entry: Entry) -> asyncio.Future[None]:
+    def stored(self, part: Part) -> asyncio.Future[None]:
         """Commit now. Raises `Stop` if that fails."""
-        entry.waiters.append(self._loop.create_future())
+        part.waiters.append(self._loop.create_future())
         self._due.set()
-        return entry.waiters[-1]
+        return part.waiters[-1]
 
     def call(self, function: Callable[..., T], *args: Any, keep: bool = False) -> asyncio.Future[T]:
         """Run `function` in the next commit. Raises what it refuses with, or `Stop` if the commit fails."""
@@ -141,12 +141,12 @@ class Journal:
         self.lease.start_afresh()
 
     def _announce(self, batch: Batch) -> None:
-        self._audience.stored(list(batch.entries.values()))
+        self._audience.stored(list(batch.parts.values()))
         batch.round.announce()
         for call in batch.calls:
             _resolve(call.future, call.result, call.refusal)
-        for entry in batch.entries.values():
-            for waiter in entry.waiters:
+        for part in batch.parts.values():
+            for waiter in part.waiters:
                 _resolve(waiter)
 
     def _fail(self, batch: Batch, stop: Stop) -> None:
@@ -155,14 +155,14 @@ class Journal:
         batch.calls = [call for call in batch.calls if call.keep]
         for draw in batch.round.new:
             draw.refuse(stop)
-        for entry in batch.entries.values():
-            while entry.waiters:
-                _resolve(entry.waiters.pop(), error=stop)
+        for part in batch.parts.values():
+            while part.waiters:
+                _resolve(part.waiters.pop(), error=stop)
 
     def _give_up(self, batch: Batch, stop: Stop) -> None:
         self._fail(batch, stop)
-        for run_id in batch.entries:
-            if later := self._batch.entries.pop(run_id, None):
+        for run_id in batch.parts:
+            if later := self._batch.parts.pop(run_id, None):
                 self._fail(Batch({run_id: later}), stop)
             self._audience.unstorable(run_id)
 

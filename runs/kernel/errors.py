@@ -62,7 +62,9 @@ class Stop(Exception):
 
     @classmethod
     def lost(cls, cause: str) -> "Stop":
-        return cls("lost", "run/lost", cause, "The run will not be repeated. Send the message again.")
+        return cls(
+            "lost", "run/lost", cause, "What it had finished is kept. Continue the run, or send the message again."
+        )
 
     @classmethod
     def out_of_time(cls, seconds: float) -> "Stop":

@@ -1,52 +1,62 @@
 """One run, from `run_started` to `run_stopped`. Whatever happens inside, it ends exactly once."""
 
 import asyncio
-import json
 import logging
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from runs.kernel.agents.agent import Agent
 from runs.kernel.agents.parent import Parent
 from runs.kernel.documents.bundle import PARENT
 from runs.kernel.errors import Refusal, Stop
+from runs.kernel.gate.approvals import Approvals
 from runs.kernel.gate.gate import Gate
 from runs.kernel.gate.model_call import open_model
-from runs.kernel.gate.state import RunState
+from runs.kernel.gate.state import Clock, RunState
 from runs.kernel.record.ending import Ending
-from runs.kernel.record.ledger import charged_microusd, usage_of
+from runs.kernel.record.past import Past, Pause
 from runs.kernel.record.recorder import Recorder
+from runs.kernel.record.transcript import Branch
 from runs.kernel.terms.terms import RunSpec
-from runs.kernel.text import Json, encode
+from runs.kernel.text import Json
 from runs.kernel.toolbox import Toolbox
 from runs.kernel.workflow import run_workflow
 from runs.kernel.workspace import open_workspace
 
 logger = logging.getLogger(__name__)
-Program = Callable[[Gate], Awaitable[Any]]
+Program = Callable[[Gate, Branch], Awaitable[Any]]
 
 
 class RunTask:
     def __init__(self, spec: RunSpec, recorder: Recorder, program: Program | None = None) -> None:
         """`program` runs in place of the bundle's agent or workflow, and returns the result. The REPL is one."""
-        self._spec, self._terms = spec, spec.terms
-        self._state = RunState(spec, recorder)
-        self._gate = Gate(self._state, spec.terms.root.bundle.name, self._state.meters)
+        self._spec, self._terms, self._recorder = spec, spec.terms, recorder
         self._program = program or (run_workflow if spec.terms.agent.manifest.workflow else None)
         self._agent: Agent | None = None
+        self._has_begun = False
+        self._stopped_early: Stop | None = None
 
     def stop(self, stop: Stop) -> bool:
-        """End the run at once, even one that has not begun. False if its work was done already."""
-        if self._state.task and self._state.task.done():
+        """End the run at once, even one that has not begun. False if its work was done already, or has paused."""
+        if not self._has_begun:
+            self._stopped_early = self._stopped_early or stop
+        elif self._state.paused or (self._state.task and self._state.task.done()):
             return False
-        self._state.halt(stop)
+        else:
+            self._state.halt(stop)
         return True
 
-    async def execute(self) -> Ending:
+    async def execute(self, past: Past) -> Ending | Pause:
         """Nothing is awaited after the last event, so the caller can store the ending in the same commit."""
-        self._gate.record("run_started", started_payload(self._spec))
+        self._past, self._state = past, RunState(self._spec, self._recorder, past)
+        self._gate = Gate(self._state, self._terms.root.bundle.name, self._state.meters)
+        self._has_begun, self._state.halted_by = True, self._stopped_early
+        self._gate.record_once("run_started", started_payload(self._spec))
+        for decision in self._past.decisions:
+            self._state.shared(Approvals).take(decision)
         work = self._state.task = asyncio.create_task(self._work())
         await asyncio.wait([work])
         stop = self._state.halted_by or self._failure_of(work)
@@ -56,18 +66,18 @@ class RunTask:
             await self._state.cleanup.aclose()
         except Exception:
             logger.exception("Run %s could not clean up", self._spec.run_id)
-        return self._end(stop, None if stop else work.result())
+        return self._state.paused or self._end(stop, None if stop else work.result())
 
     async def _work(self) -> Any:
-        gate, terms = self._gate, self._terms
+        gate, terms, branch = self._gate, self._terms, Branch(self._state.transcript)
         gate.ensure_running()
         with self._run_clock("run_duration_ms"):
             await self._preflight()
             with self._run_clock("workflow_timeout_ms"):
                 if self._program:
-                    return await self._program(gate)
+                    return await self._program(gate, branch)
                 kind = Parent if terms.root.bundle.name == PARENT else Agent
-                self._agent = kind(gate, terms.agent, self._spec.history)
+                self._agent = kind(gate, branch, terms.agent, self._past.history)
                 return await self._agent.answer(self._spec.text)
 
     async def _preflight(self) -> None:
@@ -79,35 +89,36 @@ class RunTask:
 
     @contextmanager
     def _run_clock(self, name: str) -> Iterator[None]:
-        seconds, started = self._gate.limit(name) / 1000, time.monotonic()
+        state = self._state
+        clock = Clock(self._gate.limit(name) / 1000, state.before.clocks.get(name, 0), time.monotonic())
 
         def expire() -> None:
             if self._terms.effective[name].source == "wall_seconds":
-                self._state.halt(Stop.out_of_time(seconds))
+                state.halt(replace(Stop.out_of_time(clock.seconds), bundle=self._terms.root.bundle.name))
             else:
                 self._gate.breach(name)
 
-        timer = asyncio.get_running_loop().call_later(seconds, expire)
-        self._state.deadlines[name] = asyncio.get_running_loop().time() + seconds
+        state.clocks[name] = clock
+        timer = asyncio.get_running_loop().call_later(clock.left, expire)
         try:
             yield
         finally:
             timer.cancel()
-            self._state.meters.note(name, round((time.monotonic() - started) * 1000))
+            state.meters.note(name, round(clock.used() * 1000))
 
     def _failure_of(self, work: asyncio.Task[Any]) -> Stop | None:
         error = asyncio.CancelledError() if work.cancelled() else work.exception()
         if error is None or isinstance(error, Stop):
             return error
         if isinstance(error, Refusal):
-            return Stop("error", error.code, error.message)
+            return Stop("error", error.code, error.message, bundle=error.bundle, key=error.key)
         logger.error("Run %s failed", self._spec.run_id, exc_info=error)
         message = f"Planter itself failed ({type(error).__name__})."
         return Stop("error", "run/internal_error", message, "The server's log has the details.")
 
     def _end(self, stop: Stop | None, value: Any) -> Ending:
-        state = self._state
-        ending = Ending(peaks=state.meters.peaks, conversation=self._agent.conversation if self._agent else None)
+        state, agent_id = self._state, self._gate.agent_id
+        ending = Ending(peaks=state.meters.peaks, withheld=state.withheld, trips=state.trips)
         if isinstance(self._agent, Parent):
             ending.read_nothing, ending.failed_agents = self._agent.read_nothing, self._agent.failed_agents
         if stop is None:
@@ -115,24 +126,19 @@ class RunTask:
         else:
             if stop.reason and stop is state.halted_by and not state.kill_recorded:
                 self._gate.record("killed", stop.kill_payload())
-            ending.outcome, ending.error = stop.stopped, self._scrubbed(stop.payload())
-            state.trace.record(self._gate.agent_id, "run_error", stop.payload())
-        ending.usage = usage_of(state.ledger.receipts.values(), self._terms.limits, state.calls)
-        ending.charged_microusd, ending.withheld = charged_microusd(state.ledger.receipts.values()), state.withheld
-        state.trace.close(self._gate.agent_id, {"outcome": ending.outcome, "usage": ending.usage})
+            ending.fail(state.trace, agent_id, stop)
+        ending.close(state.trace, agent_id, state.ledger.receipts.values(), self._terms.limits, state.calls)
         return ending
 
     def _deliver(self, ending: Ending, value: Any) -> None:
+        ending.partial = self._state.partial
         if self._agent:
             ending.answer = self._terms.keyring.scrub(value)
             payload: Json = {"text": ending.answer, "read_nothing": ending.read_nothing}
         else:
-            ending.result = self._scrubbed(value)
+            ending.result = self._state.trace.scrubbed(value)
             payload = {"result": ending.result}
-        self._state.trace.record(self._gate.agent_id, "assistant_message", payload)
-
-    def _scrubbed(self, value: Any) -> Any:
-        return json.loads(self._terms.keyring.scrub_json(encode(value).decode()))
+        self._state.trace.record(self._gate.agent_id, "assistant_message", payload | {"partial": ending.partial})
 
 
 def started_payload(spec: RunSpec) -> Json:
@@ -144,5 +150,6 @@ def started_payload(spec: RunSpec) -> Json:
         "model": terms.agent.model,
         "drill": terms.is_drill,
         "read_only": terms.read_only,
-        "private": terms.agent.manifest.events.policy == "private",
+        "private": terms.is_private,
+        "continues": spec.continues,
     }

@@ -1,3 +1,4 @@
+from runs.models.approval import Approval
 from runs.models.audit import AuditEntry
 from runs.models.bundle import Bundle, BundleVersion, Install
 from runs.models.counts import PrunedTotal, SignInTries, VisitorRuns
@@ -8,9 +9,11 @@ from runs.models.run import Run, Runner, Setup
 from runs.models.search import SearchEntry
 from runs.models.session import Session
 from runs.models.tenant import ApiKey, Tenant, Workspace
+from runs.models.transcript import TranscriptEntry
 
 __all__ = [
     "ApiKey",
+    "Approval",
     "AuditEntry",
     "Bundle",
     "BundleVersion",
@@ -30,6 +33,7 @@ __all__ = [
     "SignInTries",
     "Spend",
     "Tenant",
+    "TranscriptEntry",
     "VisitorRuns",
     "Workspace",
 ]

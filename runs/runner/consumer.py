@@ -15,18 +15,21 @@ from django.conf import settings
 from runs import budgets, db
 from runs.config.cache import ConfigCache
 from runs.config.prepare import Prepared
-from runs.journal.admission import NewRun, claim, overloaded
-from runs.journal.batch import Entry
+from runs.journal.admission import NewRun, claim, claimable, overloaded
+from runs.journal.batch import Part
 from runs.journal.draws import Account
 from runs.journal.lease import Lease
 from runs.journal.recorder import JournalRecorder
 from runs.journal.writer import Journal
 from runs.kernel import run as kernel
 from runs.kernel.errors import Refusal, Stop
+from runs.kernel.record.ending import Ending
 from runs.kernel.record.events import Draft
+from runs.kernel.record.past import Past, Pause
 from runs.kernel.terms.terms import RunSpec
 from runs.kernel.text import Json
 from runs.models import Run
+from runs.record import past_of
 from runs.runner.broadcast import Broadcast
 from runs.runner.housekeeping import Housekeeper
 from runs.runner.places import Places
@@ -53,10 +56,16 @@ class HostedRun:
     turn: asyncio.Event
     ended: asyncio.Event = field(default_factory=asyncio.Event)
     error: str | None = None
+    has_paused: bool = False
 
     def stop(self, stop: Stop) -> bool:
         self.turn.set()  # A queued run leaves the queue to record its end.
         return self.run.stop(stop)
+
+    async def until_it_leaves(self) -> bool:
+        """Whether it has ended, rather than paused."""
+        await self.ended.wait()
+        return not self.has_paused
 
 
 class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
@@ -67,6 +76,8 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
         self.watchers = Watchers()
         self.hosted: dict[str, HostedRun] = {}
         self.closing = False
+        self.serves = False  # Whether it takes up any run that a decision has brought back: a lone server does.
+        self.keeps_waiting_runs = False  # A command does, since its run needs the command's environment.
         self.broadcast = Broadcast(self.dispatch) if settings.PLNT.cluster else None
         self._places = Places(settings.PLNT.max_live_runs, settings.PLNT.max_queued_runs)
         self._account_of = cache(Account)  # One for each payer.
@@ -134,11 +145,21 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
             if not self.closing and (won := await self.journal.call(self._claim, run_id)):
                 spec, payer, is_capped = won
                 self._account_of(payer).is_capped = is_capped
-                self._host(spec, payer, self._places.start(payer), None, was_queued=False)
+                turn = self._places.take(payer) if self.serves else None
+                self._host(spec, payer, turn or self._places.start(payer), None, was_queued=False)
 
     def _claim(self, run_id: str) -> tuple[RunSpec, str, bool] | None:
         won = claim(run_id, self.lease.id)
         return won and (*won, _is_capped(won[1]))
+
+    async def take_up_decided(self) -> None:
+        """Host the runs that waited for a person, and are this process's to take. A cluster's come by its queue."""
+        room = settings.PLNT.max_live_runs + settings.PLNT.max_queued_runs - self.load
+        if not (self.serves or self.keeps_waiting_runs):
+            return
+        ready = claimable(self.lease.id) if self.serves else claimable(self.lease.id).exclude(runner=None)
+        run_ids = await db.read(lambda: list(ready.order_by("id").values_list("id", flat=True)[: max(1, room)]))
+        await asyncio.gather(*(self.run_start({"run_id": run_id}) for run_id in run_ids if not self.holds(run_id)))
 
     async def run_kill(self, message: Json) -> bool:
         hosted = self.hosted.get(message["run_id"])
@@ -152,8 +173,9 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
     async def _poll(self) -> None:
         """Stands behind the channel layer, and is all that there is between the processes of one machine."""
         await self.watchers.poll(except_for={hosted.session_id for hosted in self.hosted.values()})
+        await self.take_up_decided()
         if self.hosted:
-            asked = Run.objects.live().filter(runner=self.lease.id).exclude(kill_by=None).values_list("id", "kill_by")
+            asked = Run.objects.active().filter(runner=self.lease.id).exclude(kill_by=None).values_list("id", "kill_by")
             for run_id, by in await db.read(lambda: list(asked)):
                 await self.run_kill({"run_id": run_id, "by": by})
 
@@ -209,18 +231,17 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
         recorder = JournalRecorder(self.journal, spec, self._account_of(payer), self._show_draft)
         hosted = HostedRun(spec.session_id, kernel.RunTask(spec, recorder, program), recorder, turn)
         self.hosted[spec.run_id] = hosted
-        self.spawn(self._see_through(spec.run_id, hosted, payer, was_queued))
+        self.spawn(self._see_through(spec, hosted, payer, was_queued))
 
-    async def _see_through(self, run_id: str, hosted: HostedRun, payer: str, was_queued: bool) -> None:
+    async def _see_through(self, spec: RunSpec, hosted: HostedRun, payer: str, was_queued: bool) -> None:
+        run_id = spec.run_id
         try:
             await hosted.turn.wait()
             if was_queued:
                 hosted.recorder.leave_queue()
-            ending = await hosted.run.execute()
-            hosted.error = ending.error["message"] if ending.error else None
-            with contextlib.suppress(Stop):  # The journal keeps the ending, and tries again.
-                await hosted.recorder.end(ending)
-            logger.info("Run ended", extra={"run_id": run_id, "outcome": ending.outcome})
+            end = await hosted.run.execute(await db.read_patiently(past_of, run_id) if spec.last_seq else Past())
+            with contextlib.suppress(Stop):  # The journal keeps it, and tries again.
+                await (self._pause(hosted, end) if isinstance(end, Pause) else self._end(run_id, hosted, end))
         except Exception:
             logger.exception("Run %s could not be ended", run_id)
             self.unstorable(run_id)
@@ -230,13 +251,23 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
             self._place_freed.set()
             self._places.leave(payer, hosted.turn)
 
+    async def _end(self, run_id: str, hosted: HostedRun, ending: Ending) -> None:
+        hosted.error = ending.error["message"] if ending.error else None
+        await hosted.recorder.end(ending)
+        logger.info("Run ended", extra={"run_id": run_id, "outcome": ending.outcome})
+
+    async def _pause(self, hosted: HostedRun, pause: Pause) -> None:
+        hosted.has_paused = True
+        await hosted.recorder.pause(pause, self.lease.id if self.keeps_waiting_runs else None)
+        self.announce([hosted.session_id])  # A kill that came meanwhile has ended it.
+
     # What the journal and recorders report.
 
-    def stored(self, entries: list[Entry]) -> None:
-        for entry in entries:
-            self.watchers.offer(entry.session_id, entry.events)
-        if self.broadcast and entries:
-            self.broadcast.more(entry.session_id for entry in entries)
+    def stored(self, parts: list[Part]) -> None:
+        for part in parts:
+            self.watchers.offer(part.session_id, part.events)
+        if self.broadcast and parts:
+            self.broadcast.more(part.session_id for part in parts)
 
     def unstorable(self, run_id: str) -> None:
         self._housekeeper.abandoned.add(run_id)

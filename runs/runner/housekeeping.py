@@ -7,7 +7,7 @@ from collections.abc import Callable
 from django.conf import settings
 
 from runs import db
-from runs.journal import recovery, search_index
+from runs.journal import recovery, search_index, waiting
 from runs.journal.writer import Journal
 from runs.kernel.errors import Stop
 from runs.models import Run
@@ -33,6 +33,7 @@ class Housekeeper:
     async def _close_unattended(self) -> None:
         await db.call(self._journal.lease.revoke_the_dead)
         self._announce(await db.call(recovery.close_orphans))
+        self._announce(await db.call(waiting.close_unanswered))
         await asyncio.gather(*map(self._close_abandoned, self.abandoned))
 
     async def _close_abandoned(self, run_id: str) -> None:

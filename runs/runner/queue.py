@@ -103,7 +103,7 @@ async def _work() -> None:
 
 def _sweep() -> None:
     """Offer again, ahead of the rest, the runs whose jobs were lost. Drop jobs of killed runs and dead workers."""
-    waiting = Run.objects.live().filter(runner=None).values_list("id", flat=True)
+    waiting = Run.objects.active().filter(runner=None).values_list("id", flat=True)
     silent = Q(worker=None) | Q(worker__last_heartbeat__lt=Now() - timedelta(minutes=1))
     dropped = ProcrastinateJob.objects.filter(silent, task_name=TASK, status="doing")
     for job in dropped.values_list("id", flat=True):

@@ -1,4 +1,8 @@
-"""Folds a run's events, in order, into rows and lanes. A call and its result share one row."""
+"""Folds a run's steps, in order, into rows and lanes. A call and its result share one row.
+
+A page counts steps on from the run's first `seq`. So a step's number is its event's `seq`, until the trace is full and
+calls come from the transcript.
+"""
 
 import json
 from bisect import bisect_right
@@ -10,7 +14,19 @@ from runs.kernel.terms.terms import INVENTED_ROLE
 from runs.kernel.text import Json
 from runs.timeline.wording import Words, describe
 
-_DECIDING = frozenset({"guardrail", "killed", "limit_exceeded", "model_error"})
+_DECIDED_BY = {"error": ("guardrail", "model_error"), "killed": ("killed",), "limit": ("limit_exceeded",)}
+
+
+def _decides(kind: str, payload: Json) -> bool:
+    """Whether an agent, or the run, ends by this event."""
+    match kind:
+        case "guardrail":
+            return bool(payload["action"] == "refused")
+        case "limit_exceeded":
+            return bool(payload["fatal"])
+        case "model_error":
+            return not payload["will_retry"]
+    return kind == "killed"
 
 
 @dataclass(slots=True, eq=False)
@@ -66,16 +82,18 @@ class Timeline:
         self.lanes: dict[str, Lane] = {}
         self.started_at: float | None = None
         self.private = self.ended = False
-        self._open: dict[tuple[str, int], Row] = {}
+        self._open: dict[tuple[str, int | str], Row] = {}
         self._changes: list[tuple[int, Row]] = []
         self._plan_reason: str | None = None
-        self._deciding: dict[str, int] = {}  # By the message that ends the run, should it be that one.
+        self._decided: list[Row] = []
+        self._warned: int | None = None  # The latest step at which a guardrail spoke, and the agent went on.
         self._deciding_step: int | None = None
         self._cost = self._retries = 0
 
     def extend(self, events: Iterable[Event]) -> None:
         for event in events:
-            self.seq, self.started_at = event.seq, self.started_at or event.ts
+            self.seq += 1
+            self.started_at = self.started_at or event.ts
             payload = json.loads(event.payload)
             self.private |= payload.get("private") is True
             row = self._row_for(event, payload)
@@ -93,11 +111,11 @@ class Timeline:
 
     def _row_for(self, event: Event, payload: Json) -> Row:
         at_ms = (event.ts - (self.started_at or 0)) * 1000
-        row = Row(
-            str(event.seq), event.seq, event.kind, self._lane(event.agent_id), describe(event.kind, payload), at_ms
-        )
-        if event.kind in _DECIDING:
-            self._deciding.setdefault(payload.get("message") or payload["action"], event.seq)
+        row = Row(str(self.seq), self.seq, event.kind, self._lane(event.agent_id), describe(event.kind, payload), at_ms)
+        if _decides(event.kind, payload):
+            self._decided.append(row)
+        elif event.kind == "guardrail":
+            self._warned = row.seq
         return row
 
     def _lane(self, agent_id: str) -> Lane:
@@ -109,7 +127,7 @@ class Timeline:
         self.rows.append(row)
         self._changes.append((self.seq, row))
 
-    def _begin(self, row: Row, key: tuple[str, int]) -> None:
+    def _begin(self, row: Row, key: tuple[str, int | str]) -> None:
         row.pending, self._open[key] = True, row
 
     def _finish(self, call: Row, result: Row, words: Words) -> bool:
@@ -141,17 +159,23 @@ class Timeline:
 
     def _on_agent_spawned(self, row: Row, payload: Json) -> None:
         lane = row.lane
-        lane.bundle, lane.budget, lane.state, lane.start_ms = (
-            payload["bundle"],
-            payload["budget"],
-            "running",
-            row.start_ms,
-        )
+        lane.bundle, lane.budget = payload["bundle"], payload["budget"]
+        lane.state, lane.start_ms = "running", row.start_ms
 
     def _on_agent_finished(self, row: Row, payload: Json) -> bool:
         row.lane.state, row.lane.end_ms = payload["outcome"], row.start_ms
         self._cut_off(row, row.lane)
         return row.lane.number == 0  # The run's own ending follows, and says the same.
+
+    def _on_approval_requested(self, row: Row, payload: Json) -> None:
+        self._begin(row, ("approval", payload["id"]))
+
+    def _on_approval_decided(self, row: Row, payload: Json) -> bool:
+        asked = self._open.pop(("approval", payload["id"]), None)
+        if asked is None:
+            return False
+        detail = " · ".join(filter(None, [asked.words.detail, row.words.detail]))
+        return self._finish(asked, row, row.words._replace(detail=detail))
 
     def _on_model_call(self, row: Row, payload: Json) -> None:
         row.reserved = payload["reserved"]["microusd"]
@@ -199,11 +223,12 @@ class Timeline:
         return self._finish(self._open.pop(("call", payload["call"])), row, row.words)
 
     def _on_assistant_message(self, row: Row, payload: Json) -> None:
-        self._deciding_step = self._deciding.get("reprompt", row.seq)
+        self._deciding_step = self._warned or row.seq
 
     def _on_run_error(self, row: Row, payload: Json) -> None:
-        refused = self._deciding.get("refused") if payload["code"] == "guardrail/required_tool" else None
-        self._deciding_step = refused or self._deciding.get(payload["message"], row.seq)
+        kinds, agent = _DECIDED_BY.get(payload["stopped"], ()), payload.get("agent")
+        steps = [each.seq for each in self._decided if each.kind in kinds and agent in (None, each.lane.agent_id)]
+        self._deciding_step = steps[-1] if steps else row.seq
 
     def _on_run_stopped(self, row: Row, payload: Json) -> None:
         self.ended = True

@@ -8,9 +8,12 @@ from typing import Any
 from runs.access import not_found
 from runs.kernel.record.ledger import Receipt
 from runs.kernel.text import Json
-from runs.models import Event, Run
+from runs.models import Run
+from runs.record import steps_of, whole_event
 from runs.timeline.fold import Timeline
 from runs.timeline.wording import Words, describe
+
+SHOWN_OUTPUT = 400  # Characters of a tool's output that a row can use.
 
 
 @dataclass(frozen=True)
@@ -27,43 +30,34 @@ class Step:
 
 def load_timeline(run: Run) -> Timeline:
     timeline = Timeline(run.after_seq)
-    timeline.extend(Event.objects.of_run(run).each())
+    timeline.extend(steps_of(run, most_output=SHOWN_OUTPUT))
     return timeline
 
 
 def step_at(run: Run, seq: int) -> Step:
-    events = Event.objects.of_run(run)
-    if not (found := events.filter(seq=seq).page(1)):
+    steps, timeline = list(steps_of(run, most_output=SHOWN_OUTPUT)), Timeline(run.after_seq)
+    if not run.after_seq < seq <= run.after_seq + len(steps):
         raise not_found("step")
-    event, payload = found[0], json.loads(found[0].payload)
-    later = events.filter(seq__gt=seq, agent_id=event.agent_id)
-    if event.kind == "tool_call":
-        found += later.filter(kind="tool_result", payload__startswith=f'{{"call":{payload["call"]},').page(1)
-    elif event.kind == "model_call":
-        ends = later.filter(kind__in=["model_result", "model_error"])
-        found += ends.filter(payload__contains=f',"attempt":{payload["attempt"]},').page(1)
-    whole = [json.loads(each.json()) for each in found]
+    timeline.extend(steps)
+    event = steps[seq - run.after_seq - 1]
+    found, payload = [event], json.loads(event.payload)
+    row = next((row for row in timeline.rows if row.key == str(seq)), None)
+    if row and row.result_seq:
+        found.append(steps[row.result_seq - run.after_seq - 1])
+    whole = [json.loads(whole_event(run, each).json()) for each in found]
     receipt = run.receipts.filter(attempt=payload["attempt"]).first() if "attempt" in payload else None
     fields = payload | whole[-1]["payload"]
     words = describe(event.kind, payload)
-    return Step(
-        seq,
-        event.kind,
-        event.agent_id,
-        words,
-        fields,
-        len(found) > 1,
-        receipt.load() if receipt else None,
-        whole,
-    )
+    loaded = receipt.load() if receipt else None
+    return Step(seq, event.kind, event.agent_id, words, fields, len(found) > 1, loaded, whole)
 
 
 def search(run: Run, text: str) -> list[int]:
-    """The events whose kind, agent or any value holds the text, in any case."""
+    """The steps whose kind, agent or any value holds the text, in any case."""
     wanted = text.casefold()
     return [
-        event.seq
-        for event in Event.objects.of_run(run).each()
+        seq
+        for seq, event in enumerate(steps_of(run), run.after_seq + 1)
         if any(wanted in value.casefold() for value in _texts([event.kind, event.agent_id, json.loads(event.payload)]))
     ]
 

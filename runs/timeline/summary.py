@@ -21,6 +21,6 @@ def render_parts(run: Run, outline: Outline, *, is_admin: bool) -> dict[str, str
         "meters": meters_of(run, outline),
         "verdict": None if run.is_live else verdict_of(run),
         "has_patch": has_copy(settings.PLNT.home, run.session_id),
-        "deciding_bundle": deciding_bundle(run, outline),
+        "deciding_bundle": deciding_bundle(run),
     }
     return {part: render_to_string(f"run/{part}.html", context) for part in PARTS}

@@ -1,8 +1,9 @@
 """A run's use of money, tokens, time and steps, each against the cap that binds it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from django.db.models import Count, F, Q, Sum
 
@@ -11,7 +12,7 @@ from runs.kernel.limits.units import spell
 from runs.kernel.record.ledger import COST, TOKENS
 from runs.kernel.terms.resolve import RUN_CLOCKS
 from runs.kernel.text import Json
-from runs.models import Run
+from runs.models import Receipt, Run
 from runs.timeline import formats
 from runs.timeline.fold import Outline
 
@@ -90,20 +91,34 @@ def _tokens(used: Json, run_cap: int | None, agents_cap: int | None) -> Gauge:
     return Gauge("Tokens", used["tokens"], agents_cap, formats.count, used["held_tokens"])
 
 
+def costs_of(caps: Mapping[str, int | None]) -> dict[str, Gauge]:
+    """For several runs, given by id with their caps, in one query."""
+    rows: Any = Receipt.objects.filter(run__in=caps).values("run").order_by().annotate(**_totals())
+    used = {row.pop("run"): row for row in rows}
+    return {run: _cost(_as_counts(used.get(run, dict.fromkeys(_totals(), 0))), cap) for run, cap in caps.items()}
+
+
 def _receipt_totals(run: Run) -> Json:
-    held, billed = Q(basis="held"), ~Q(basis="free")
-    totals = run.receipts.aggregate(
-        attempts=Count("id"),
-        microusd=Sum("charged_microusd", filter=~held, default=0),
-        held_microusd=Sum("reserved_microusd", filter=held, default=0),
-        tokens=Sum(F("prompt_tokens") + F("completion_tokens"), default=0),
-        settled_tokens=Sum("charged_tokens", filter=~held, default=0),
-        held_tokens=Sum("reserved_tokens", filter=held, default=0),
-        priced=Count("charged_microusd", filter=billed),
-        unpriced=Count("id", filter=billed & Q(charged_microusd=None)),
-        bounded=Count("id", filter=Q(basis="upper_bound")),
-    )
+    return _as_counts(run.receipts.aggregate(**_totals()))
+
+
+def _as_counts(totals: Json) -> Json:
     return {name: int(total) for name, total in totals.items()}
+
+
+def _totals() -> Json:
+    held, billed = Q(basis="held"), ~Q(basis="free")
+    return {
+        "attempts": Count("id"),
+        "microusd": Sum("charged_microusd", filter=~held, default=0),
+        "held_microusd": Sum("reserved_microusd", filter=held, default=0),
+        "tokens": Sum(F("prompt_tokens") + F("completion_tokens"), default=0),
+        "settled_tokens": Sum("charged_tokens", filter=~held, default=0),
+        "held_tokens": Sum("reserved_tokens", filter=held, default=0),
+        "priced": Count("charged_microusd", filter=billed),
+        "unpriced": Count("id", filter=billed & Q(charged_microusd=None)),
+        "bounded": Count("id", filter=Q(basis="upper_bound")),
+    }
 
 
 @dataclass(frozen=True)

@@ -94,11 +94,35 @@ def _model_error(payload: Json) -> Words:
 
 
 def _agent_spawned(payload: Json) -> Words:
-    history, notes = payload["history"], [", ".join(payload["tools"])] * bool(payload["tools"])
-    notes += ["read-only"] * payload["read_only"]
-    notes += [f"{plural(history['shortened_results'], 'old result')} shortened"] * bool(history["shortened_results"])
-    notes += [f"{plural(history['dropped_turns'], 'old turn')} dropped"] * bool(history["dropped_turns"])
-    return Words(f"Started {payload['bundle']}", " · ".join(notes), "quiet")
+    notes = [", ".join(payload["tools"])]
+    if payload["read_only"]:
+        notes.append("read-only")
+    if history := payload.get("history"):  # Of a run that 0.1 stored.
+        notes.append(_counted(history["shortened_results"], "old result", "shortened"))
+        notes.append(_counted(history["dropped_turns"], "old turn", "dropped"))
+    return Words(f"Started {payload['bundle']}", " · ".join(filter(None, notes)), "quiet")
+
+
+def _counted(number: int, noun: str, fate: str) -> str:
+    return f"{plural(number, noun)} {fate}" if number else ""
+
+
+def _context_trimmed(payload: Json) -> Words:
+    if payload["summary"] is not None:
+        return Words("Conversation summarised", "It no longer fitted.", "quiet")
+    changes = _counted(payload["removed"], "result", "removed"), _counted(payload["cut"], "result", "cut")
+    why = {"cost": "to save money", "size": "to fit", "overflow": "after the context overflowed"}[payload["reason"]]
+    return Words("Conversation trimmed", f"{' and '.join(filter(None, changes))} {why}", "quiet")
+
+
+def _approval_requested(payload: Json) -> Words:
+    return Words(f"Waiting for approval: {payload['tool']}", _tool_call(payload).detail, "warn")
+
+
+def _approval_decided(payload: Json) -> Words:
+    verb = "allowed for this run" if payload["for_run"] else "allowed"
+    title = f"{payload['tool']} {verb if payload['allow'] else 'denied'} by {payload['by']}"
+    return Words(title, one_line(payload["note"]), "plain" if payload["allow"] else "warn")
 
 
 def _agent_finished(payload: Json) -> Words:
@@ -108,6 +132,8 @@ def _agent_finished(payload: Json) -> Words:
 
 
 def _guardrail(payload: Json) -> Words:
+    if payload["action"] == "wrap_up":
+        return Words("Guardrail: told to wrap up", f"{payload['ran_out']} leaves room for about one more step.", "warn")
     if payload["action"] == "reprompt":
         return Words("Guardrail: answer withheld", f"It had not used {payload['tool']}, and was told to.", "warn")
     return Words("Guardrail: answer refused", f"It answered again without {payload['tool']}.", "bad")
@@ -136,7 +162,10 @@ def _evaluation(payload: Json) -> Words:
 def _answer(payload: Json) -> Words:
     result = payload.get("text", payload.get("result"))
     text = result if isinstance(result, str) else encode(result).decode()
-    return Words("Answer" if "text" in payload else "Result", one_line(text), "good")
+    title = "Answer" if "text" in payload else "Result"
+    if payload.get("partial"):
+        return Words(f"Partial {title.lower()}", one_line(text), "warn")
+    return Words(title, one_line(text), "good")
 
 
 def _waiting_for_room(payload: Json) -> Words:
@@ -171,6 +200,9 @@ WORDS_BY_KIND: dict[str, Callable[[Json], Words]] = {
     "tool_result": _tool_result,
     "evaluation": _evaluation,
     "waiting_for_room": _waiting_for_room,
+    "context_trimmed": _context_trimmed,
+    "approval_requested": _approval_requested,
+    "approval_decided": _approval_decided,
     "guardrail": _guardrail,
     "killed": _killed,
     "limit_exceeded": lambda p: Words(

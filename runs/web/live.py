@@ -3,20 +3,24 @@
 import asyncio
 import contextlib
 import logging
+import time
 from collections.abc import Iterator
 from html import escape
 
 from runs import db
-from runs.kernel.record.events import Draft, Event
+from runs.kernel.record.events import ROUTINE, Draft, Event
 from runs.models import Run
+from runs.record import Untraced
 from runs.runner.consumer import runner
 from runs.timeline.fold import Outline, Timeline
 from runs.timeline.rows import rows_html
+from runs.timeline.steps import SHOWN_OUTPUT
 from runs.timeline.summary import render_parts
 
 logger = logging.getLogger(__name__)
 SUMMARY_GAP_SECONDS = 0.1
 SUMMARY_AGE_SECONDS = 2  # Receipts go on changing after a full trace has stopped taking events.
+UNTRACED_SECONDS = 1
 DRAFT_CHARACTERS = 6000
 _TAKES_A_DRAFT_BACK = frozenset({"model_call", "model_error", "killed", "agent_finished", "run_stopped"})
 Parts = dict[str, str]
@@ -34,6 +38,9 @@ class LiveRun:
         self.changed = asyncio.Event()  # Replaced each time that it is set.
         self._run, self._url = run, run.get_absolute_url()
         self._drafts: dict[str, str] = {}
+        # Once a trace is full it takes no more of these, so nothing in the transcript comes before one.
+        self._surely_routine = ROUTINE if run.setup.recipe["read_only"] else ROUTINE - {"tool_call", "tool_result"}
+        self._looked_at = 0.0  # At the transcript, for the calls that a full trace does not take.
         self._readers: list[bool] = []
         self._stale = asyncio.Event()
         self._rendered: dict[int, str] = {}
@@ -70,10 +77,28 @@ class LiveRun:
         return self._rendered[seq]
 
     async def _follow(self) -> None:
-        with runner().watchers.watch(self._run.session_id, self._run.after_seq) as watcher:
+        untraced, seq = Untraced(self._run.id, SHOWN_OUTPUT), self._run.after_seq
+        with runner().watchers.watch(self._run.session_id, seq) as watcher:
             while not self.timeline.ended:
-                if items := [item for item in await watcher.read() if item.run_id == self._run.id]:
+                timer = asyncio.get_running_loop().call_later(UNTRACED_SECONDS, watcher.wake)
+                items = [item for item in await watcher.read() if item.run_id == self._run.id]
+                timer.cancel()
+                events = [item for item in items if isinstance(item, Event)]
+                if not events or any(event.kind not in self._surely_routine for event in events):
+                    items = await self._with_untraced(items, untraced, seq)
+                seq = events[-1].seq if events else seq
+                if items:
                     self._take(items)
+
+    async def _with_untraced(self, items: list[Event | Draft], untraced: Untraced, seq: int) -> list[Event | Draft]:
+        events = [item for item in items if isinstance(item, Event)]
+        if not events and time.monotonic() - self._looked_at < UNTRACED_SECONDS:
+            return items
+        self._looked_at = time.monotonic()
+        steps = await db.read_patiently(lambda: list(untraced.merged_with(events, seq)))
+        if len(steps) == len(events):
+            return items
+        return [*(item for item in items if isinstance(item, Draft)), *steps]
 
     def _take(self, items: list[Event | Draft]) -> None:
         for item in items:

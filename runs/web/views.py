@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import AsyncIterator
+from itertools import islice
 
 from asgiref.sync import async_to_sync
 from django.conf import settings
@@ -15,7 +16,8 @@ from runs import db, service
 from runs.access import Caller, caller_of
 from runs.kernel.text import Json
 from runs.kernel.workspace import download_patch
-from runs.models import Event, Run
+from runs.models import Run
+from runs.record import steps_of
 from runs.timeline import spending as money
 from runs.timeline import steps
 from runs.timeline.rows import rows_html
@@ -93,10 +95,10 @@ def export(request: HttpRequest, run_id: str) -> StreamingHttpResponse:
     caller = caller_of(request)
     run = caller.run(run_id)
 
-    async def lines(seq: int = 0) -> AsyncIterator[str]:
-        while page := await db.call(Event.objects.of_run(run).filter(seq__gt=seq).page, 500):
-            await db.call(caller.run, run_id)  # It may have turned private.
-            seq = page[-1].seq
+    async def lines() -> AsyncIterator[str]:
+        record = steps_of(run)
+        while page := await db.read(lambda: list(islice(record, 100))):
+            await db.read(caller.run, run_id)  # It may have turned private.
             yield "".join(f"{event.json()}\n" for event in page)
 
     return StreamingHttpResponse(lines(), content_type="application/jsonl", headers=_download(f"run-{run.id}.jsonl"))
@@ -106,7 +108,7 @@ def export(request: HttpRequest, run_id: str) -> StreamingHttpResponse:
 def patch(request: HttpRequest, run_id: str) -> HttpResponse:
     caller = caller_of(request)
     session = caller.session(caller.run(run_id).session_id)
-    changes = async_to_sync(download_patch)(settings.PLNT.home, session.id, session.tenant_id)
+    changes = async_to_sync(download_patch)(settings.PLNT.home, session.id, session.tenant_id or "")
     return HttpResponse(changes, "text/x-diff", headers=_download(f"session-{session.id}.patch"))
 
 

@@ -1,14 +1,23 @@
 """Runs the real kernel against the test model server and a real folder, with the record kept in memory."""
 
 import asyncio
+import functools
 import json
 import uuid
+from dataclasses import replace
+
+from pydantic import TypeAdapter
 
 from runs.kernel.documents.bundle import load_bundle
 from runs.kernel.documents.host import parse_host
 from runs.kernel.documents.keyring import Keyring
+from runs.kernel.record.conversation import Conversation
+from runs.kernel.record.past import Decision, Past, Pause
+from runs.kernel.record.payloads import PAYLOADS
+from runs.kernel.record.transcript import ROOT
 from runs.kernel.run import RunTask
 from runs.kernel.terms.terms import Installed, RunSpec, Terms
+from runs.kernel.text import encode
 from runs.kernel.workspace import WorkspaceSource
 
 KEY = "sk-test-6f1c9e0b7a5d"
@@ -46,20 +55,60 @@ def workflow(source, name="flow", **manifest):
     return load_bundle(workflow_files(source, **manifest), name)
 
 
-class Record:
-    """A run in progress, and its `Recorder`. Await it for the ending."""
+@functools.cache
+def payload_type(kind):
+    return TypeAdapter(PAYLOADS[kind])
 
-    def __init__(self, spec, program=None):
-        self.events, self.drafts, self.receipts = [], [], {}
+
+class Record:
+    """A run in progress, and its `Recorder`. Await it for the ending, or for its pause."""
+
+    def __init__(self, spec, past, program=None):
+        self.spec, self.history, self.earlier = spec, list(past.history), list(past.job)
+        self.events, self.drafts, self.receipts, self.entries = [], [], {}, []
+        self.approvals, self.decided = {}, {}
         self.committed = 0
         self.private = False
-        self.ending = None
-        self.run = RunTask(spec, self, program)
-        self.task = asyncio.create_task(self.run.execute())
+        self.ending = self.pause = None
+        self._start(past, program)
+
+    def _start(self, past, program=None):
+        self.run = RunTask(self.spec, self, program)
+        self.task = asyncio.create_task(self.run.execute(past))
 
     def __await__(self):
-        self.ending = yield from self.task.__await__()
+        end = yield from self.task.__await__()
+        self.pause, self.ending = (end, None) if isinstance(end, Pause) else (None, end)
         return self
+
+    @property
+    def job(self):
+        return self.earlier + self.entries
+
+    @property
+    def session(self):
+        """What the session's next message starts from."""
+        return self.history + [entry for entry in self.job if entry.branch == ROOT]
+
+    @property
+    def conversation(self):
+        return [said.message for said in Conversation(self.session).said]
+
+    @property
+    def open_approvals(self):
+        return [approval for approval in self.approvals.values() if approval.id not in self.decided]
+
+    def decide(self, approval, allow=True, **more):
+        """If the run has paused, it comes back."""
+        self.decided[approval.id] = Decision(approval.id, allow, "a person", tool=approval.tool, **more)
+        if self.pause:
+            pause, self.pause = Pause.from_json(json.loads(encode(self.pause))), None
+            self._start(Past(self.history, self.job, pause, list(self.receipts.values()), list(self.decided.values())))
+        return self
+
+    def continued(self, terms=None):
+        spec = replace(self.spec, run_id=uuid.uuid4().hex, continues=self.spec.run_id, terms=terms or self.spec.terms)
+        return Record(spec, Past(self.history, self.job))
 
     @property
     def kinds(self):
@@ -68,8 +117,22 @@ class Record:
     def of(self, kind):
         return [event["payload"] for event in self.events if event["kind"] == kind]
 
-    def event(self, event):
+    def event(self, event, slim):
         self.events.append(json.loads(event.json()))
+        if not self.events[-1]["payload"].get("clipped"):
+            payload_type(event.kind).validate_json(event.payload, strict=True, extra="forbid")
+
+    def entry(self, entry):
+        self.entries.append(entry._replace(data=json.loads(encode(entry.data))))
+
+    def ask(self, approval):
+        self.approvals[approval.id] = approval
+
+    def withdraw(self, approval_id):
+        del self.approvals[approval_id]
+
+    async def decisions(self, approval_ids):
+        return [self.decided[each] for each in approval_ids if each in self.decided]
 
     def receipt(self, receipt):
         self.receipts[receipt.attempt] = receipt
@@ -107,10 +170,12 @@ class Rig:
         installed = {each.name: Installed(each) for each in installs}
         return Terms(self.host, Keyring(self.host.credentials), Installed(bundle), installs=installed, **options)
 
-    def start(self, bundle, text="Go.", *, input=None, history=(), source=None, program=None, **options):
+    def spec(self, bundle, text="Go.", *, input=None, source=None, **options):
         """`text` may be a script, which stands for its cue. `options` are those of `Terms`."""
         terms = self.terms(bundle, **options)
         source = source or WorkspaceSource(str(self.workspace), self.home, self.session_id)
-        text = getattr(text, "cue", text)
         workspace = source if terms.has_workspace else None
-        return Record(RunSpec(uuid.uuid4().hex, terms, text, input, workspace, tuple(history)), program)
+        return RunSpec(uuid.uuid4().hex, terms, getattr(text, "cue", text), input, workspace)
+
+    def start(self, bundle, text="Go.", *, history=(), program=None, **options):
+        return Record(self.spec(bundle, text, **options), Past(history), program)

@@ -1,19 +1,29 @@
-"""The agent loop: ask the model, run the calls that it makes, and go on until it answers or is stopped."""
+"""The agent loop: ask the model, run the calls that it makes, and go on until it answers or is stopped.
+
+All that it says and hears goes on its branch of the transcript, of which its conversation is a view. On a branch that
+holds earlier work, the same loop is handed each recorded reply and result, which rebuilds the guardrails' state.
+"""
 
 import asyncio
 import json
-from collections.abc import Sequence
-from dataclasses import replace
+import time
+from collections.abc import Iterable
+from dataclasses import asdict
 
+from runs.kernel.agents.context import Context
 from runs.kernel.agents.guardrails import BudgetGuard, LoopDetector, RequiredTool
-from runs.kernel.agents.history import History, close_turn, room_for_history, shorten
+from runs.kernel.agents.read_on import next_page_tool
+from runs.kernel.agents.wrap_up import ANSWER_NOW, GO_ON, WrapUp, last_line, what_ran_out
 from runs.kernel.errors import Stop, UnusableCall
 from runs.kernel.gate.gate import Gate
-from runs.kernel.gate.model_call import ModelCall, open_model
+from runs.kernel.gate.model_call import ModelCall, TooLarge, open_model, output_cap
 from runs.kernel.gate.prompt_bound import PromptBound
-from runs.kernel.gate.tool_call import call_tool, refuse_call
-from runs.kernel.messages import Message, Reply, ToolCall, ToolSchema
+from runs.kernel.gate.state import Clock
+from runs.kernel.gate.tool_call import ToolUse
+from runs.kernel.messages import Reply, ToolCall, ToolSchema
 from runs.kernel.missions import run_python_tool
+from runs.kernel.record.conversation import Conversation
+from runs.kernel.record.transcript import ROOT, Branch, Entry
 from runs.kernel.terms.terms import AgentSpec
 from runs.kernel.text import Json, byte_size, cut
 from runs.kernel.tool_servers import server_instructions
@@ -21,33 +31,37 @@ from runs.kernel.toolbox import Toolbox
 from runs.kernel.tools import BUILT_IN
 
 CUT_NOTE = "\n\n[This answer was cut off at the model's output cap.]"
+TAKE_NOTES = (
+    "Old tool results are removed from this conversation as it grows. Before you move on from a result, "
+    "note in a few words what you found in it."
+)
+STEPS_OF_A_LONG_JOB = 10
 
 
 class Agent:
     """Handles one message."""
 
     def __init__(
-        self, gate: Gate, spec: AgentSpec, history: Sequence[Message] = (), max_steps: int | None = None
+        self, gate: Gate, branch: Branch, spec: AgentSpec, history: Iterable[Entry] = (), max_steps: int | None = None
     ) -> None:
-        self.gate, self.spec = gate, spec
+        self.gate, self.branch, self.spec = gate, branch, spec
+        self.conversation = Conversation(history)
         self.budget = BudgetGuard(gate, spec.manifest, max_steps)
-        self.required = RequiredTool(gate, spec.manifest.runtime.require_tool)
+        self.required = RequiredTool(gate, branch, spec.manifest.runtime.require_tool)
         self.toolbox = Toolbox(gate, ())
         self.offered: list[ToolSchema] = []
-        self._loops = LoopDetector(gate, spec.manifest.runtime.may_repeat)
-        self._history = History(list(history))
-        self._turn: list[Message] = []
-        self._reprompt: Message | None = None
+        self.partial: str | None = None
+        self._loops = LoopDetector(gate, self.conversation, spec.manifest.runtime.may_repeat)
         self._bound = PromptBound()
-
-    @property
-    def conversation(self) -> list[Message]:
-        """What the session's next message carries."""
-        return [message for message in (*self._history.messages, *self._turn) if message is not self._reprompt]
+        self._context: Context | None = None
+        branch.listener = self.conversation.apply
 
     async def answer(self, task: str) -> str:
-        """The answer, or `Stop`. However it ends, the agent records that, and leaves a whole conversation."""
-        self._turn.append(Message("user", task))
+        """The answer, or `Stop`. However it ends, the agent records that."""
+        if self.branch.ended and (failure := self.branch.ended.data.get("stop")):
+            raise Stop(**failure)  # Before the run waited for a person.
+        if self.branch.is_new:
+            self.branch.add("user", task)
         try:
             text = await self._within_wall_budget()
             self.gate.check("terminal_result_bytes", byte_size(text))
@@ -57,117 +71,207 @@ class Agent:
         except BaseException:
             self._stopped(self.gate.run.halted_by or Stop("killed", "run/cancelled", "Its caller stopped first."))
             raise
-        self._turn.append(Message("assistant", text))
-        self.gate.record("agent_finished", {"outcome": "ok", "steps": self.budget.step, "tokens": self.gate.tokens})
+        self.gate.run.partial = self.gate.run.partial or self.partial
+        self._finished({"outcome": "ok", "partial": self.partial})
+        if self.branch.path != ROOT:
+            self.branch.end(unfinished=bool(self.partial))
         return text
 
     async def _within_wall_budget(self) -> str:
-        seconds = self.spec.manifest.budget.wall_seconds
+        seconds, account = self.spec.manifest.budget.wall_seconds, self.gate.account
+        if seconds:
+            account.wall = Clock(seconds, account.seconds_before, time.monotonic())
         try:
-            async with asyncio.timeout(seconds) as wall:
+            async with asyncio.timeout(account.wall.left if account.wall else None) as wall:
                 self._spawn()
-                return await self._converse(await self._equip())
+                _, self._model, self._provider = await open_model(self.gate, self.spec.model)
+                self._instructions = await self._equip()
+                self._wrap_up = WrapUp(self.gate, self.budget, self._model)
+                return await self._converse()
         except TimeoutError:
             if not wall.expired():
                 raise
             raise Stop.out_of_time(seconds or 0) from None
+        finally:
+            if account.wall:
+                account.seconds_before, account.wall = account.wall.used(), None
 
     def _spawn(self) -> None:
         manifest, run = self.spec.manifest, self.gate.run
-        if manifest.events.policy == "private":
+        if manifest.is_private:
             run.make_private()
-        if self._history.messages:
-            room = room_for_history(self.gate, manifest, run.terms.model(self.spec.model)[1])
-            self._history = shorten(self._history.messages, room)
-        tools = [name for name in manifest.runtime.tools if not run.terms.why_withheld(name)]
-        budget = {"max_steps": self.budget.max_steps, **manifest.budget.model_dump()}
-        history = {"shortened_results": self._history.shortened_results, "dropped_turns": self._history.dropped_turns}
-        self.gate.record(
+        self.gate.record_once(
             "agent_spawned",
             {
                 "bundle": self.spec.bundle.name,
                 "model": self.spec.model,
-                "tools": tools + ["run_python"] * manifest.runtime.code,
+                "tools": [name for name in manifest.runtime.offered if not run.terms.why_withheld(name)],
                 "require_tool": self.required.tool,
                 "read_only": run.terms.read_only,
                 "private": run.trace.private,
-                "budget": budget,
-                "history": history,
+                "budget": {"max_steps": self.budget.max_steps, **manifest.budget.model_dump()},
             },
         )
         self.gate.check("entry_source_bytes", byte_size(self.spec.bundle.entry_source))
 
-    async def _equip(self) -> Message:
-        """Open the agent's tools, and return its system prompt."""
-        runtime, run = self.spec.manifest.runtime, self.gate.run
-        await open_model(self.gate, self.spec.model)
+    async def _equip(self) -> str:
+        """Open the agent's tools, and return its instructions."""
+        runtime, terms = self.spec.manifest.runtime, self.gate.run.terms
         self.toolbox = await Toolbox.open(self.gate, runtime.tools)
-        parts = [self.spec.prompt.strip()]
-        parts += server_instructions(self.gate, self.toolbox.tools)
-        withheld = {name: reason for name in runtime.tools if (reason := run.terms.why_withheld(name))}
-        parts += [f"You cannot use {name}: {reason}." for name, reason in withheld.items()]
-        if run.workspace and self.toolbox.tools.keys() & BUILT_IN.keys():
-            parts.append(f"Paths are relative to the workspace, which holds:\n{await run.workspace.listing()}")
+        parts = [self.spec.prompt.strip(), *server_instructions(self.gate, self.toolbox.tools)]
+        parts += [f"You cannot use {name}: {why}." for name in runtime.tools if (why := terms.why_withheld(name))]
         if runtime.code:
-            run_python = run_python_tool(self.gate, self.spec, self.toolbox)
+            run_python = run_python_tool(self.gate, self.branch, self.spec, self.toolbox)
             self.toolbox = Toolbox(self.gate, [*self.toolbox.tools.values(), run_python])
         self.offered = list(self.toolbox.tools.values())
-        return Message("system", "\n\n".join(parts))
+        if self.offered and runtime.max_steps > STEPS_OF_A_LONG_JOB:
+            parts.append(TAKE_NOTES)
+        return "\n\n".join(parts)
 
-    async def _converse(self, system: Message) -> str:
+    async def _converse(self) -> str:
         while True:
-            reply = await self._ask(system)
+            is_new = self.branch.peek() is None
+            reply = await self._ask() if is_new else await self._call().send()
             if reply.calls:
-                # Words beside a call are as unread as an answer would be.
-                self._turn.append(reply.message() if self.required.met else replace(reply.message(), text=""))
                 for call in reply.calls:
-                    self._turn.append(Message("tool", await self._use(call), call_id=call.id, tool=call.name))
+                    await self._use(call, was_cut=reply.cut and call is reply.calls[-1])
                 if (conclusion := await self._conclude()) is not None:
                     return conclusion
-            elif self.required.met:
-                return answer_of(reply)
-            else:
-                self._reprompt = Message("user", self.required.withhold(reply.text))
-                self._turn.append(self._reprompt)
+            elif not self.required.met:
+                self.required.withhold(reply.text, is_new=is_new)
+            elif not self._wrapped_up_in_an_earlier_run():
+                return self._answer_of(reply)
 
-    async def _ask(self, system: Message) -> Reply:
-        messages = [system, *self._history.messages, *self._turn]
-        force = self.required.tool if messages[-1].role == "user" else None
-        return await self.take_step(
-            ModelCall(self.gate, self.spec.model, messages, self.offered, force, bound=self._bound)
-        )
+    def _wrapped_up_in_an_earlier_run(self) -> bool:
+        note = self.conversation.wrap_up
+        return note is not None and note.run_id != self.gate.run.spec.run_id
 
-    async def take_step(self, call: ModelCall) -> Reply:
-        call.step = self.budget.take_step()
-        call.may_show = lambda: self.required.met and self.budget.has_tokens
+    def _answer_of(self, reply: Reply) -> str:
+        self.conclude_with(reply.text)
+        if note := self.conversation.wrap_up:
+            self.partial = note.data["ran_out"]
+            return answer_of(reply) + last_line(note.data["ran_out"])
+        return answer_of(reply)
+
+    def conclude_with(self, answer: str) -> None:
+        """Leave the conversation with this as its last word."""
+        self.branch.peek()
+        if self.conversation.answer != answer:
+            self.branch.add("answer", answer)
+
+    async def _ask(self) -> Reply:
+        """A new step. If it overflows the model's context, it is tried again with less."""
+        context = self._context = self._context or await self._open_context()
+        if self._wrapped_up_in_an_earlier_run():
+            self.branch.add("note", GO_ON)
+        step = self.budget.take_step()
+        history_tokens = self.budget.tokens // (min(self.budget.max_steps, 3) + 1) if self._opens_a_turn() else None
+        while True:
+            try:
+                await context.fit(history_tokens)
+                self._warn_if_running_out(step, context.size)
+                size, call = context.size, self._call()
+                call.cache_points, call.may_shrink = context.cache_points(), context.can_shrink
+                reply = await self.take_step(call, step)
+                break
+            except TooLarge as overflow:
+                context.overflowed(overflow.context_tokens)
+        context.measured(size, reply.usage)
+        self._wrap_up.measured(size, reply.usage)
+        return reply
+
+    def _opens_a_turn(self) -> bool:
+        return self.conversation.said[-1] is self.conversation.task
+
+    async def _open_context(self) -> Context:
+        """The listing stays as the conversation first saw it, so that the start of the prompt never changes."""
+        known, workspace = self.conversation.prompt, self.gate.run.workspace
+        listing = None
+        if workspace and self.toolbox.tools.keys() & BUILT_IN.keys():
+            listing = known and known.data["listing"]
+            listing = listing or self.gate.run.terms.keyring.scrub(await workspace.listing())
+        tools = [[tool.name, tool.description, tool.parameters] for tool in self.offered]
+        data: Json = {"listing": listing, "tools": tools}
+        if not known or (known.text, known.data) != (self._instructions, data):
+            self.branch.add("prompt", self._instructions, **data)
+        return Context(self.gate, self.branch, self.conversation, self.spec.model, self._model, self._provider)
+
+    def _warn_if_running_out(self, step: int, size: int) -> None:
+        if not self.spec.manifest.runtime.wrap_up or self.conversation.wrap_up:
+            return
+        setting = self._wrap_up.running_out(step, size)
+        if setting and self.required.met:
+            self.branch.add("note", ANSWER_NOW.format(what=what_ran_out(setting)), ran_out=setting)
+            self.gate.record("guardrail", {"action": "wrap_up", "ran_out": setting})
+
+    def _call(self) -> ModelCall:
+        if self.branch.peek():  # It will not be sent.
+            return ModelCall(self.gate, self.branch, self.spec.model, ())
+        messages = self.conversation.messages()
+        force = self.required.tool if messages[-1].role == "user" and not self.required.met else None
+        return ModelCall(self.gate, self.branch, self.spec.model, messages, self.offered, force, bound=self._bound)
+
+    async def take_step(self, call: ModelCall, step: int) -> Reply:
+        call.step = step
+        call.may_show = lambda: self.required.met and self.budget.tokens_left >= 0
         reply = await call.send()
         self.budget.check_tokens()
         return reply
 
-    async def _use(self, call: ToolCall) -> str:
-        """Run the call, and return what the model is told."""
-        args = arguments_of(call)
+    async def _use(self, call: ToolCall, *, was_cut: bool) -> None:
+        use = ToolUse(self.gate, self.branch, call.name, arguments_of(call))
+        if was_cut and not isinstance(use.args, dict):
+            use.refuse(self._cut_off(call))
+            return
         try:
-            tool, parsed = self.toolbox.check(call.name, args)
+            tool, parsed = self.toolbox.check(call.name, use.args)
         except UnusableCall as unusable:
-            return f"Error: {refuse_call(self.gate, call.name, args, unusable.message).text}"
-        repeats = await self._loops.admit(tool.name, parsed)
-        output = await call_tool(self.gate, tool, parsed, "mission")
-        return (output.text if output.ok else f"Error: {output.text}") + repeats.saw(output.text)
+            use.refuse(unusable.message)
+            return
+        recorded = self.branch.peek()
+        if reader := next_page_tool(self.conversation, call, tool):
+            use.asks_a_person = False
+            await use.run(reader, parsed)
+            return
+        if tool.effect == "write":
+            self.conversation.unread.clear()  # The same call may now give something else.
+        repeats = await self._loops.admit(tool.name, parsed, recorded)
+        use.remark = repeats.saw
+        if repeats.may_repeat:
+            use.facts["workspace"] = repeats.workspace
+        await use.run(tool, parsed)
+        repeats.results.append(use.result.position)
+
+    def _cut_off(self, call: ToolCall) -> str:
+        cap = output_cap(self.gate, self._model)
+        advice = "Make it smaller."
+        if "edit_file" in self.toolbox.tools:
+            advice = "Make it smaller: change a file a part at a time, with edit_file."
+        what = f"This call of {cut(call.name, 100)} was cut off at your output cap of {cap} tokens, and was not run."
+        return f"{what} {advice}"
 
     async def _conclude(self) -> str | None:
         """An answer that the calls just made have settled, with no further step. Only the parent has one."""
         return None
 
     def _stopped(self, stop: Stop) -> None:
-        close_turn(self._turn, stop.stopped)
+        run = self.gate.run
+        if stop is run.halted_by:
+            run.kill_recorded |= bool(stop.reason)
+        elif stop.agent is None:
+            stop.agent = self.gate.agent_id
+            stop.bundle = self.spec.bundle.name if stop.key else None
         if stop.reason:
-            self.gate.run.kill_recorded |= stop is self.gate.run.halted_by
             self.gate.record("killed", stop.kill_payload())
-        spent = {"steps": self.budget.step, "tokens": self.gate.tokens}
-        self.gate.record(
-            "agent_finished", {"outcome": stop.stopped, "message": stop.message, "hint": stop.hint} | spent
-        )
+        self._finished({"outcome": stop.stopped, "message": stop.message, "hint": stop.hint})
+        if self.branch.path != ROOT and not run.halted_by and stop.code != "run/cancelled":
+            if stop.stopped in ("limit", "wall_budget") or stop.code.startswith("guardrail/"):
+                run.trips.append(stop.limit or stop.code)
+            self.branch.end(unfinished=True, stop=asdict(stop))
+
+    def _finished(self, how: Json) -> None:
+        account = self.gate.account
+        self.gate.record_once("agent_finished", how | {"steps": account.steps, "tokens": account.tokens})
 
 
 def answer_of(reply: Reply) -> str:

@@ -6,13 +6,14 @@ from runs.kernel.agents.agent import Agent
 from runs.kernel.agents.plan import Assignment
 from runs.kernel.errors import Stop
 from runs.kernel.gate.gate import Gate
+from runs.kernel.record.transcript import Branch
 
 
 class Crew:
-    def __init__(self, gate: Gate, assignments: list[Assignment]) -> None:
+    def __init__(self, gate: Gate, branch: Branch, assignments: list[Assignment]) -> None:
         self.answers: dict[str, str] = {}
         self.failures: dict[str, Stop] = {}  # In the order in which they happened.
-        self._gate = gate
+        self._gate, self._branch = gate, branch
         self._waiting = {assignment.id: assignment for assignment in assignments}
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._places = asyncio.Semaphore(gate.run.terms.parent.max_concurrency)
@@ -39,7 +40,8 @@ class Crew:
     async def _run(self, assignment: Assignment) -> None:
         earlier = [f"Answer from agent {name}:\n{self.answers[name]}" for name in assignment.depends_on]
         task = "\n\n".join([*earlier, f"Your task:\n{assignment.task}"]) if earlier else assignment.task
-        agent = Agent(self._gate.for_agent(assignment.id, assignment.agent.own_limits), assignment.agent)
+        gate = self._gate.for_agent(assignment.id, assignment.agent)
+        agent = Agent(gate, self._branch.child(assignment.id, task), assignment.agent)
         try:
             self.answers[assignment.id] = await agent.answer(task)
         except Stop as stop:
@@ -48,4 +50,4 @@ class Crew:
     def _skip(self, assignment: Assignment, why: str) -> None:
         del self._waiting[assignment.id]
         skipped = {"outcome": "skipped", "bundle": assignment.agent.bundle.name, "message": why}
-        self._gate.for_agent(assignment.id, {}).record("agent_finished", skipped)
+        self._gate.for_agent(assignment.id, assignment.agent).record_once("agent_finished", skipped)

@@ -1,18 +1,20 @@
 """The parent: an agent whose one tool is `plan`. It relays or merges what the planned agents answer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 from runs.kernel.agents.agent import Agent, answer_of, arguments_of
 from runs.kernel.agents.crew import Crew
 from runs.kernel.agents.guardrails import RequiredTool
 from runs.kernel.agents.plan import Assignment, Plan, check_plan, plan_parameters
+from runs.kernel.agents.wrap_up import last_line
 from runs.kernel.documents.parsing import Fault
 from runs.kernel.errors import Refusal, Stop
 from runs.kernel.gate.gate import Gate
-from runs.kernel.gate.model_call import ModelCall, open_model
-from runs.kernel.gate.tool_call import refuse_call
+from runs.kernel.gate.model_call import ModelCall
+from runs.kernel.gate.tool_call import ToolUse
 from runs.kernel.messages import Message, ToolCall, ToolSchema
+from runs.kernel.record.transcript import Branch, Entry
 from runs.kernel.terms.terms import AgentSpec, Terms
 from runs.kernel.text import clean
 
@@ -24,52 +26,53 @@ MERGE_PROMPT = (
 
 
 class Parent(Agent):
-    def __init__(self, gate: Gate, spec: AgentSpec, history: Sequence[Message]) -> None:
-        super().__init__(gate, spec, history)
-        self.required = RequiredTool(gate, PLAN)
+    def __init__(self, gate: Gate, branch: Branch, spec: AgentSpec, history: Iterable[Entry]) -> None:
+        super().__init__(gate, branch, spec, history)
+        self.required = RequiredTool(gate, branch, PLAN)
         self.read_nothing = False
         self.failed_agents: list[str] = []
         self._plan: tuple[Plan, list[Assignment]] | None = None
 
-    async def _equip(self) -> Message:
+    async def _equip(self) -> str:
         terms = self.gate.run.terms
-        await open_model(self.gate, self.spec.model)
         agents = usable_agents(terms)
         parameters = plan_parameters(list(agents), terms.parent.dynamic_roles)
         self.offered = [ToolSchema(PLAN, "Hand the request to agents, or reply to small talk.", parameters)]
         listing = "\n".join(f"- {name}: {description}" for name, description in agents.items()) or "(none)"
-        return Message("system", f"{self.spec.prompt.strip()}\n\nThe agents that you can plan with:\n{listing}")
+        return f"{self.spec.prompt.strip()}\n\nThe agents that you can plan with:\n{listing}"
 
-    async def _use(self, call: ToolCall) -> str:
-        args = arguments_of(call)
+    async def _use(self, call: ToolCall, *, was_cut: bool) -> None:
+        use = ToolUse(self.gate, self.branch, call.name, arguments_of(call))
+        recorded = self.branch.peek()
         try:
-            if call.name != PLAN or self._plan:
+            if call.name != PLAN or self._plan or (recorded and not recorded.data["ok"]):
                 raise Fault([], "your only tool is plan, to be called once")
-            if not isinstance(args, dict):
-                raise Fault([], "the arguments must be one complete JSON object")
-            self._plan = check_plan(args, self.gate.run.terms)
+            if not isinstance(use.args, dict):
+                raise Fault([], self._cut_off(call) if was_cut else "the arguments must be one complete JSON object")
+            self._plan = check_plan(use.args, self.gate.run.terms)
         except Fault as fault:
-            return refuse_call(self.gate, call.name, args, f"The plan was refused: {fault}. Call plan again.").text
-        self.gate.succeeded.add(PLAN)
-        return "The plan was accepted."
+            if use.refuse(f"The plan was refused: {fault}. Call plan again.").ok:
+                raise Stop("error", "run/plan_unavailable", f"Its plan can no longer be run: {fault}") from None
+        else:
+            use.accept("The plan was accepted.")
 
     async def _conclude(self) -> str | None:
         if self._plan is None:
             return None
         plan, assignments = self._plan
-        if any(each.agent.manifest.events.policy == "private" for each in assignments):
+        if any(each.agent.manifest.is_private for each in assignments):
             self.gate.run.make_private()
         agents = [
             step.model_dump(exclude_none=True) | {"depends_on": step.depends_on or []} for step in plan.agents or []
         ]
-        self.gate.record(PLAN, {"reason": plan.reason, "agents": agents, "private": self.gate.run.trace.private})
-        if not assignments:
-            self.read_nothing = True
-            return clean(plan.reply or "")
-        return await self._delegate(assignments)
+        self.gate.record_once(PLAN, {"reason": plan.reason, "agents": agents, "private": self.gate.run.trace.private})
+        self.read_nothing = not assignments
+        answer = await self._delegate(assignments) if assignments else clean(plan.reply or "")
+        self.conclude_with(answer)
+        return answer
 
     async def _delegate(self, assignments: list[Assignment]) -> str:
-        crew = Crew(self.gate, assignments)
+        crew = Crew(self.gate, self.branch, assignments)
         try:
             await crew.work()
         finally:
@@ -78,7 +81,10 @@ class Parent(Agent):
             # Without its `reason`, since that agent has recorded its own kill.
             raise replace(next(iter(crew.failures.values())), reason=None)
         answers = {each.id: crew.answers[each.id] for each in assignments if each.id in crew.answers}
-        reply = next(iter(answers.values())) if len(answers) == 1 else await self._merge(answers)
+        reply = next(iter(answers.values()))
+        if len(answers) > 1:
+            reply = await self._merge(answers)
+            reply += last_line(partial) if (partial := self.gate.run.partial) else ""
         if not self.failed_agents:
             return reply
         outcomes = {name: stop.stopped for name, stop in crew.failures.items()}
@@ -89,7 +95,8 @@ class Parent(Agent):
         parts = [f"The request:\n{self.gate.run.spec.text}"]
         parts += [f"Answer from agent {name}:\n{answer}" for name, answer in answers.items()]
         messages = [Message("system", MERGE_PROMPT), Message("user", "\n\n".join(parts))]
-        reply = await self.take_step(ModelCall(self.gate, self.spec.model, messages))
+        call = ModelCall(self.gate, self.branch.child("merge", parts), self.spec.model, messages)
+        reply = await call.send() if call.branch.peek() else await self.take_step(call, self.budget.take_step())
         if not reply.text.strip():
             hint = "The model may be too weak. Check it with `planter models doctor`."
             raise Stop("error", "model/empty_reply", "The model merged the agents' answers into no text.", hint)

@@ -47,7 +47,8 @@ def plan_parameters(bundles: list[str], dynamic_roles: bool) -> Json:
     }
     if dynamic_roles:
         step["role"] = {"type": "string", "description": "In place of bundle: a role that you invent"}
-    agent = {"type": "object", "properties": step, "required": ["id", "task", *["bundle"] * (not dynamic_roles)]}
+    required = ["id", "task"] if dynamic_roles else ["id", "task", "bundle"]
+    agent = {"type": "object", "properties": step, "required": required}
     properties = {
         "reason": {"type": "string"},
         "agents": {"type": "array", "items": agent, "maxItems": MAX_AGENTS},
@@ -89,7 +90,9 @@ def _agent_for(step: PlannedAgent, terms: Terms) -> AgentSpec:
     if step.role and not terms.parent.dynamic_roles:
         raise Fault(["agents", step.id, "role"], "invented roles are off; name an installed bundle")
     if bool(step.role) == bool(step.bundle):
-        raise Fault(["agents", step.id], "give a bundle" + " or a role, not both" * terms.parent.dynamic_roles)
+        raise Fault(
+            ["agents", step.id], "give a bundle or a role, not both" if terms.parent.dynamic_roles else "give a bundle"
+        )
     try:
         return _invent(step.role, terms) if step.role else terms.installed_agent(step.bundle or "")
     except Refusal as refusal:

@@ -91,6 +91,13 @@ class Manifest(Section):
             raise Fault(["missions", "default", "tools"], "the default mission has runtime.tools; list them there")
         return self
 
+    def limited_as(self, other: "Manifest") -> "Manifest":
+        """With the other's limits and budgets, and whichever of the two is the more guarded about the rest."""
+        approve = list(dict.fromkeys([*self.runtime.approve, *other.runtime.approve]))
+        steps = {"max_steps": other.runtime.max_steps, "wrap_up": other.runtime.wrap_up, "approve": approve}
+        changes = {"limits": other.limits, "budget": other.budget, "runtime": self.runtime.model_copy(update=steps)}
+        return self.model_copy(update=changes | {"events": other.events if other.is_private else self.events})
+
     @property
     def is_private(self) -> bool:
         return self.events.policy == "private"

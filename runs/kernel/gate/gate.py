@@ -2,13 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from runs.kernel.errors import CallFailed, Stop
-from runs.kernel.gate.state import RunState
+from runs.kernel.gate.state import Clock, RunState
 from runs.kernel.limits.catalog import CATALOG, WORD_BYTES
 from runs.kernel.limits.meters import Meters
+from runs.kernel.terms.resolve import RUN_CLOCKS
+from runs.kernel.terms.terms import AgentSpec
 from runs.kernel.text import Json
 
 _SLOTS = "live_provider_tasks"
@@ -17,18 +19,44 @@ _SLOTS = "live_provider_tasks"
 class Gate:
     def __init__(self, run: RunState, agent_id: str, meters: Meters, slots: tuple[asyncio.Semaphore, ...] = ()) -> None:
         self.run, self.agent_id, self.meters = run, agent_id, meters
-        self.tokens = 0  # Of this agent's replies so far.
+        self.account = run.account(agent_id, meters)
+        self.bundle = run.terms.root.bundle.name  # Whose manifest holds this agent's own limits.
+        self.approve = run.terms.approved_tools  # Those whose calls wait for a person.
         self.succeeded: set[str] = set()  # Tools that have worked for this agent, or for its programs.
         own_slots = meters.limits.get(_SLOTS)
         self._slots = (asyncio.Semaphore(own_slots), *slots) if own_slots else slots
 
-    def for_agent(self, agent_id: str, own_limits: Mapping[str, int]) -> "Gate":
-        return Gate(self.run, agent_id, Meters(own_limits, self.meters), self._slots)
+    def for_agent(self, agent_id: str, agent: AgentSpec) -> "Gate":
+        gate = Gate(self.run, agent_id, Meters(agent.own_limits, self.meters), self._slots)
+        gate.bundle = agent.bundle.name
+        gate.approve = self.approve | frozenset(agent.manifest.runtime.approve)
+        return gate
 
-    def record(self, kind: str, payload: Json) -> None:
-        overfilled = self.run.trace.record(self.agent_id, kind, payload)
+    def record(self, kind: str, payload: Json, *, entry: int | None = None, writes: bool = False) -> None:
+        overfilled = self.run.trace.record(self.agent_id, kind, payload, entry=entry, writes=writes)
         if overfilled and self.run.halted_by is None:
             self.breach(overfilled, self.run.meters)
+
+    def record_once(self, kind: str, payload: Json) -> None:
+        """A run that has waited starts again from the top, but its agents do not begin or end twice."""
+        if (key := f"{kind} {self.agent_id}") not in self.run.told:
+            self.run.told.add(key)
+            self.record(kind, payload)
+
+    async def commit(self) -> None:
+        """Return once all that was recorded is on disk, with the run still going."""
+        try:
+            await self.run.recorder.commit()
+        except Stop as stop:
+            self.end_run(stop)
+        self.ensure_running()
+
+    def diverged(self, how: str) -> Stop:
+        """End the run, since work that was run again did not ask for what the transcript holds."""
+        message = f"The program did not repeat what it had done before: {how}. Nothing more was run."
+        hint = "Its calls must follow from its input and their results alone, not from the time or chance. Run it anew."
+        self.end_run(stop := Stop("error", "run/diverged", message, hint))
+        return self.run.halted_by or stop
 
     def ensure_running(self) -> None:
         if self.run.halted_by:
@@ -46,9 +74,16 @@ class Gate:
         """The value of a limit that is always on."""
         return self.meters.value(name) or 0
 
+    @property
+    def clocks(self) -> dict[str, Clock]:
+        """Those that bind this agent, by the setting behind each."""
+        wall = self.account.wall
+        return self.run.clocks | {"wall_seconds": wall} if wall else self.run.clocks
+
     def seconds_left(self, deadline: asyncio.Timeout) -> float:
-        """Until this deadline or any of the run's, whichever comes first."""
-        return min([deadline.when() or 0, *self.run.deadlines.values()]) - asyncio.get_running_loop().time()
+        """Until this deadline or any other, whichever comes first."""
+        own = (deadline.when() or 0) - asyncio.get_running_loop().time()
+        return min([own, *(clock.left for clock in self.clocks.values())])
 
     def check(self, name: str, amount: int, *, fatal: bool = True) -> None:
         if scope := self.meters.exceeded_by(name, amount):
@@ -76,13 +111,24 @@ class Gate:
         scope = scope or self.meters.tightest(name)
         value = scope.limits[name]
         message = message or f"{name} limit {value} was exceeded; {CATALOG[name].cure}"
-        stop = Stop("limit", "run/limit_exceeded", message, limit=name)
+        stop = Stop("limit", "run/limit_exceeded", message, limit=name, value=value)
+        self._say_whose(stop, name, scope)
         if fatal and self.run.halted_by:
             return self.run.halted_by
         if fatal and (scope is self.run.meters or self.agent_id == self.run.terms.root.bundle.name):
             self.run.halt(stop)
         self.record("limit_exceeded", {"limit": name, "value": value, "message": message, "fatal": fatal})
         return stop if fatal else CallFailed(message, name)
+
+    def _say_whose(self, stop: Stop, name: str, scope: Meters) -> None:
+        """Which setting cures the breach."""
+        terms = self.run.terms
+        if scope is not self.run.meters:
+            stop.agent, stop.bundle, stop.key = self.agent_id, self.bundle, f"limits.{name}"
+        elif CATALOG[name].scope != "host_only":
+            by_default = name in RUN_CLOCKS and terms.effective[name].source == "default"
+            stop.bundle = terms.root.bundle.name
+            stop.key = "budget.wall_seconds" if by_default else f"limits.{name}"  # The first lifts both clocks.
 
     @asynccontextmanager
     async def clock(self, name: str, *, fatal: bool = True) -> AsyncIterator[asyncio.Timeout]:
@@ -111,6 +157,7 @@ class Gate:
             self.ensure_running()
             yield
         finally:
-            self.run.in_flight -= len(taken) == len(self._slots)
+            if len(taken) == len(self._slots):
+                self.run.in_flight -= 1
             for slots in taken:
                 slots.release()

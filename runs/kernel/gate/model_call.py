@@ -14,12 +14,14 @@ from runs.kernel.gate.retries import Retries
 from runs.kernel.gate.visitors import kept_from_visitors
 from runs.kernel.limits.meters import Meters
 from runs.kernel.messages import Message, Reply, Request, ToolCall, ToolSchema
-from runs.kernel.providers import connect
+from runs.kernel.providers import open_provider
 from runs.kernel.providers.base import ModelError, Provider
 from runs.kernel.providers.pools import current_pool
 from runs.kernel.record import ledger
+from runs.kernel.record.conversation import reply_data, reply_in
 from runs.kernel.record.events import Draft
 from runs.kernel.record.prices import prices_for
+from runs.kernel.record.transcript import Branch, fingerprint
 from runs.kernel.text import Json
 
 _TIMEOUT = "llm_request_timeout_ms"
@@ -35,10 +37,11 @@ async def open_model(gate: Gate, alias: str | None) -> tuple[str, Model, Provide
     if alias not in run.providers:
         async with gate.clock("local_preflight_timeout_ms"):
             with kept_from_visitors(run):
-                key = await run.terms.keyring.secret(model.credential) if model.credential else None
+                credential = run.terms.host.credentials.get(model.credential or "")
+                provider = await open_provider(model, run.terms.keyring, credential)
         if model.provider != DRILL:
             await current_pool()  # The first one loads libraries: not a wait for a call's deadline or reservation.
-        run.providers[alias] = connect(model, key, run.terms.host.credentials.get(model.credential or ""))
+        run.providers.setdefault(alias, provider)
     return alias, model, run.providers[alias]
 
 
@@ -48,26 +51,61 @@ def output_cap(gate: Gate, model: Model) -> int:
 
 
 @dataclass
+class TooLarge(Exception):
+    """The request overflowed the model's context. Its caller has said that it can send less."""
+
+    context_tokens: int | None
+
+
+@dataclass
 class ModelCall:
     gate: Gate
+    branch: Branch
     alias: str | None
     messages: Sequence[Message]
     tools: Sequence[ToolSchema] = ()
     force: str | None = None
     step: int | None = None
     bound: PromptBound = field(default_factory=PromptBound)
+    cache_points: Sequence[int] = ()
     may_show: Callable[[], bool] = lambda: True  # Whether the reply's text may be seen, as a draft or in an event.
     streams: bool = True
+    may_shrink: bool = False  # An overflow then raises `TooLarge`.
     validate: Callable[[Reply], None] | None = None  # Inside the deadline. It raises `ModelError` to reject a reply.
 
     async def send(self) -> Reply:
-        """The reply, or `Stop`."""
+        """The reply, or `Stop`. One that the transcript holds is handed back, and not sent or counted again."""
+        if self.branch.peek():
+            return self._hand_back()
         self.gate.admit("workflow", "llm_request")
+        if self.branch.listener is None and self.branch.is_new:  # No conversation holds these messages.
+            self.branch.add("request", messages=[{"role": each.role, "text": each.text} for each in self.messages])
+        with self.gate.run.at_work():
+            return await self._send()
+
+    def _hand_back(self) -> Reply:
+        entry = self.branch.take()
+        if entry.kind != "reply":
+            raise self.gate.diverged("it called a model where it had called a tool")
+        reply = reply_in(entry)
+        if self.validate:
+            self.validate(reply)
+        return reply
+
+    async def _send(self) -> Reply:
         self.alias, self._model, self._provider = await open_model(self.gate, self.alias)
-        self._request = Request(self.messages, output_cap(self.gate, self._model), self.tools, self.force)
+        spec = self.gate.run.spec
+        cache_key = fingerprint([spec.session_id, self.branch.path]) if self.cache_points else None
+        cap = output_cap(self.gate, self._model)
+        self._request = Request(self.messages, cap, self.tools, self.force, cache_key, self.cache_points)
         self._prices = prices_for(self._model)
-        async with self.gate.slot(), self._clock_owner().clock(_TIMEOUT) as deadline:
-            return await self._with_retries(deadline)
+        try:
+            async with self.gate.slot(), self._clock_owner().clock(_TIMEOUT) as deadline:
+                return await self._with_retries(deadline)
+        except Stop as stop:
+            if stop.limit == _TIMEOUT and stop.value == self._model.ceilings.request_timeout_ms:
+                stop.model = self.alias
+            raise
 
     def _clock_owner(self) -> Gate:
         """A model other than the bundle's own may have a lower ceiling than the one that was resolved."""
@@ -82,10 +120,13 @@ class ModelCall:
             try:
                 return await self._attempt(deadline)
             except ModelError as error:
+                if self.may_shrink and error.code == "model/context_overflow":
+                    self._record_error(error, will_retry=True)
+                    raise TooLarge(error.context_tokens) from None
                 pause = retries.pause_after(error, self.gate.seconds_left(deadline))
                 self._record_error(error, will_retry=pause is not None)
                 if pause is None:
-                    raise Stop("error", error.code, error.message, error.hint) from None
+                    raise Stop("error", error.code, error.message, error.hint, model=self.alias) from None
                 await asyncio.sleep(pause)
 
     async def _attempt(self, deadline: asyncio.Timeout) -> Reply:
@@ -121,15 +162,11 @@ class ModelCall:
         return held
 
     async def _commit(self, held: ledger.Receipt) -> None:
-        run = self.gate.run
-        try:
-            reserved = {"tokens": held.reserved_tokens, "microusd": held.reserved_microusd}
-            about = {"reserved": reserved, "max_tokens": self._request.max_tokens, "forced_tool": self.force}
-            self.gate.record("model_call", self._about() | about)
-            await run.recorder.commit()
-        except Stop as stop:
-            self.gate.end_run(stop)
-        self.gate.ensure_running()
+        reserved = {"tokens": held.reserved_tokens, "microusd": held.reserved_microusd}
+        about = {"reserved": reserved, "max_tokens": self._request.max_tokens, "forced_tool": self.force}
+        sent = {"branch": self.branch.path, "position": self.branch.position}
+        self.gate.record("model_call", self._about() | about | sent)
+        await self.gate.commit()
 
     def _price(self, held: ledger.Receipt, reply: Reply, body_bytes: int) -> ledger.Receipt:
         self.bound.learn(self._request, reply.usage)
@@ -142,7 +179,7 @@ class ModelCall:
     def _settle(self, settled: ledger.Receipt) -> None:
         self._receipt = settled
         settle(self.gate, settled)
-        self.gate.tokens += settled.prompt_tokens + settled.completion_tokens
+        self.gate.account.tokens += settled.prompt_tokens + settled.completion_tokens
         self.gate.meters.note("llm_request_output_tokens", settled.completion_tokens)
 
     def _accept(self, reply: Reply) -> Reply:
@@ -152,8 +189,10 @@ class ModelCall:
         self.gate.check("capability_result_bytes", reply.message().size)
         if self.validate:
             self.validate(reply)
+        shown = self.may_show()
+        self.branch.add("reply", reply.text, shown=shown, **reply_data(reply))
         about = {
-            "text": reply.text if self.may_show() else "",
+            "text": reply.text if shown else "",
             "calls": [c.name for c in reply.calls],
             "cut": reply.cut,
         }

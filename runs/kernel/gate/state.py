@@ -1,43 +1,92 @@
 """What all the agents of one run share."""
 
 import asyncio
-import itertools
+import time
 from collections import Counter
-from collections.abc import Callable
-from contextlib import AsyncExitStack
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from runs.kernel.errors import Stop
 from runs.kernel.limits.meters import Meters
 from runs.kernel.providers.base import Provider
 from runs.kernel.record.ledger import Ledger
+from runs.kernel.record.past import Past, Pause, Tally
 from runs.kernel.record.recorder import Recorder
 from runs.kernel.record.trace import Trace
+from runs.kernel.record.transcript import ROOT, Transcript
 from runs.kernel.terms.terms import RunSpec
 from runs.kernel.workspace import OpenWorkspace
 
 T = TypeVar("T")
 
 
+@dataclass
+class Clock:
+    """A budget of time, some of which may have been used before the run waited."""
+
+    seconds: float
+    used_before: float
+    started: float
+
+    def used(self, now: float | None = None) -> float:
+        return self.used_before + max(0, (now or time.monotonic()) - self.started)
+
+    @property
+    def left(self) -> float:
+        return self.seconds - self.used()
+
+
+@dataclass
+class Account:
+    """What one agent is using."""
+
+    meters: Meters
+    steps: int = 0
+    tokens: int = 0
+    seconds_before: float = 0
+    wall: Clock | None = None
+
+    def tally(self, now: float) -> Tally:
+        seconds = self.wall.used(now) if self.wall else self.seconds_before
+        return Tally(self.steps, self.tokens, seconds, self.meters.counts())
+
+
 class RunState:
-    def __init__(self, spec: RunSpec, recorder: Recorder) -> None:
+    def __init__(self, spec: RunSpec, recorder: Recorder, past: Past) -> None:
         self.spec, self.terms, self.recorder = spec, spec.terms, recorder
+        self.before = past.pause or Pause()
         self.meters = Meters(spec.terms.limits)
-        private = spec.terms.agent.manifest.events.policy == "private"
+        self.meters.peaks.update(self.before.peaks)
+        keyring = spec.terms.keyring
+        self.transcript = Transcript(spec.run_id, recorder.entry, keyring.scrub, past.job)
+        if past.history:
+            self.transcript.positions.setdefault(ROOT, past.history[-1].position + 1)
         self.trace = Trace(
-            spec.run_id, spec.last_seq, self.meters, recorder.event, spec.terms.keyring.scrub_json, private
+            self.transcript, spec.last_seq, self.meters, recorder.event, keyring.scrub_json, spec.terms.is_private
         )
-        self.ledger = Ledger()
-        self.calls: Counter[str] = Counter()
-        self.call_numbers = itertools.count(1)
-        self.in_flight = self.withheld = 0
-        self.deadlines: dict[str, float] = {}  # Of the run's clocks, by the event loop's time.
+        if past.pause:
+            self.trace.go_on_from(**past.pause.trace)
+        self.ledger = Ledger(past.receipts)
+        self.calls = Counter(self.before.calls)
+        self.withheld = self.before.withheld
+        self.trips = list(self.before.trips)
+        self.told = set(self.before.told)
+        self.partial = self.before.partial  # The setting that first made an agent wrap up.
+        self.in_flight = 0  # Calls that hold a slot.
+        self.busy = 0  # Calls that are under way, and wait for no person.
+        self.clocks: dict[str, Clock] = {}
         self.providers: dict[str, Provider] = {}
         self.workspace: OpenWorkspace | None = None
         self.cleanup = AsyncExitStack()  # Unwound after the work has ended, however it ended, and never cancelled.
         self.halted_by: Stop | None = None
+        self.paused: Pause | None = None
         self.kill_recorded = False
         self.task: asyncio.Task[Any] | None = None
+        self._last_call = self.before.last_call
+        self._names = dict(self.before.names)
+        self._accounts: dict[str, Account] = {}
         self._shared: dict[object, Any] = {}
 
     def halt(self, stop: Stop) -> None:
@@ -46,6 +95,50 @@ class RunState:
             self.halted_by = stop
             if self.task and self.task is not asyncio.current_task():
                 self.task.cancel()
+
+    def pause(self, awaited: list[str], idle_since: float) -> None:
+        """Unwind the work, and record nothing of that. No clock has run since `idle_since`."""
+        if self.halted_by:
+            return
+        self.paused = Pause(
+            awaited=awaited,
+            agents=self.before.agents | {name: each.tally(idle_since) for name, each in self._accounts.items()},
+            clocks={name: clock.used(idle_since) for name, clock in self.clocks.items()},
+            calls=dict(self.calls),
+            last_call=self._last_call,
+            withheld=self.withheld,
+            trips=self.trips,
+            peaks=dict(self.meters.peaks),
+            names=self._names,
+            partial=self.partial,
+            told=sorted(self.told),
+            trace=self.trace.standing(),
+        )
+        self.transcript.is_sealed = True
+        self.halt(Stop("error", "run/paused", "The run waits for a person."))
+
+    def account(self, agent_id: str, meters: Meters) -> Account:
+        if agent_id not in self._accounts:
+            before = self.before.agents.get(agent_id) or Tally()
+            meters.restore(before.counts)
+            self._accounts[agent_id] = Account(meters, before.steps, before.tokens, before.seconds)
+        return self._accounts[agent_id]
+
+    def name_agent(self, bundle: str, branch: str) -> str:
+        """An id for an agent that a workflow starts. It keeps it when the run comes back from a wait."""
+        return self._names.setdefault(branch, f"{bundle}:{len(self._names) + 1}")
+
+    def next_call(self) -> int:
+        self._last_call += 1
+        return self._last_call
+
+    @contextmanager
+    def at_work(self) -> Iterator[None]:
+        self.busy += 1
+        try:
+            yield
+        finally:
+            self.busy -= 1
 
     def make_private(self) -> None:
         if not self.trace.private:

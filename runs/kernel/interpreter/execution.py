@@ -108,6 +108,10 @@ class Interpreter:
         await self.run(Source(None, f"_planter_names = locals\n{guard}{prelude}"))
         await self.run(Source(None, "None"), names | values)
 
+    def when_idle(self, callback: Callable[[], None]) -> None:
+        """Call this whenever the program waits for nothing but calls that have no `order`."""
+        self._pending.on_idle = callback
+
     async def restore(self, saved: Saved) -> None:
         self._fed = list(saved.fed)
         with self._translated("heap"):
@@ -167,7 +171,7 @@ class Interpreter:
 
     async def _call(self, call: Call, is_sleep: bool) -> Any:
         if is_sleep:
-            sleep = asyncio.sleep(*call.args)
+            sleep = self._pending.sleep(*call.args)
             return await sleep if call.name == "system.sleep" else Later(sleep)
         if call.name in self._refused:
             raise Raise(NotImplementedError(f"{call.name}() is not available while loops are limited"))

@@ -1,6 +1,7 @@
 """Use counted against limits. A run has one set of meters, and each of its agents may add a tighter one."""
 
 from collections.abc import Mapping
+from typing import Any
 
 
 class Meters:
@@ -48,3 +49,10 @@ class Meters:
     def add(self, name: str, amount: int, key: str = "") -> None:
         for scope in self.scopes:
             scope._used[name, key] = scope._used.get((name, key), 0) + amount
+
+    def counts(self) -> list[Any]:
+        """This scope's running totals, as JSON that `restore` takes."""
+        return [[name, key, used] for (name, key), used in self._used.items()]
+
+    def restore(self, counts: list[Any]) -> None:
+        self._used |= {(name, key): used for name, key, used in counts}

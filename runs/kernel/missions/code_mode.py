@@ -4,6 +4,7 @@ from runs.kernel.errors import UnusableCall
 from runs.kernel.gate.gate import Gate
 from runs.kernel.missions.functions import signature
 from runs.kernel.missions.mission import DEFAULT, Evaluation, Mission, shorten
+from runs.kernel.record.transcript import Branch
 from runs.kernel.terms.terms import AgentSpec
 from runs.kernel.text import Json
 from runs.kernel.toolbox import Toolbox
@@ -37,11 +38,11 @@ _LACKS = (
 )
 
 
-def run_python_tool(gate: Gate, agent: AgentSpec, toolbox: Toolbox) -> Tool:
+def run_python_tool(gate: Gate, branch: Branch, agent: AgentSpec, toolbox: Toolbox) -> Tool:
     mission = Mission(gate, agent.manifest, DEFAULT, toolbox)
 
     async def run(context: Context, args: Json) -> Output:
-        return _output(await mission.evaluate(args["code"], context.call))
+        return _output(await mission.evaluate(branch, args["code"], context.call))
 
     return Tool("run_python", _description(toolbox, mission), PARAMETERS, "read", _parse, run, takes_slot=False)
 

@@ -4,10 +4,11 @@ import keyword
 
 from runs.kernel.errors import CallFailed, UnusableCall
 from runs.kernel.gate.gate import Gate
-from runs.kernel.gate.tool_call import Side, call_tool, refuse_call
+from runs.kernel.gate.tool_call import Side, ToolUse
 from runs.kernel.interpreter.errors import ProgramError
 from runs.kernel.interpreter.execution import Call, Raise
 from runs.kernel.interpreter.values import copy_out
+from runs.kernel.record.transcript import Branch
 from runs.kernel.text import Json, cut, suggestion
 from runs.kernel.toolbox import Toolbox
 from runs.kernel.tools.base import Tool
@@ -25,18 +26,18 @@ class ToolFunctions:
         if name not in self._toolbox.tools and not self._gate.run.terms.why_withheld(name):
             raise Raise(NameError(f"name {cut(name, 100)!r} is not defined{suggestion(name, self._toolbox.tools)}"))
 
-    async def call(self, call: Call) -> str:
+    async def call(self, branch: Branch, call: Call) -> str:
         self.ensure_known(call.name)
-        args: Json = {}
+        use = ToolUse(self._gate, branch, call.name, {}, self._side, self._inside)
         try:
-            args = await self._arguments(call)
-            tool, parsed = self._toolbox.check(call.name, args)
+            use.args = await self._arguments(call)
+            tool, parsed = self._toolbox.check(call.name, use.args)
         except UnusableCall as unusable:
-            output = refuse_call(self._gate, call.name, args, unusable.message, self._inside)
+            output = use.refuse(unusable.message)
         except CallFailed as failure:
             raise Raise(RuntimeError(failure.message)) from None
         else:
-            output = await call_tool(self._gate, tool, parsed, self._side, self._inside)
+            output = await use.run(tool, parsed)
         if not output.ok:
             raise Raise(RuntimeError(output.text))
         return output.text
@@ -76,7 +77,7 @@ def signature(tool: Tool) -> str:
         kind, default = _TYPES.get(str(rule.get("type")), "Any"), rule.get("default")
         if optional and default is None and kind != "Any":
             kind += " | None"
-        parameters.append(f"{name}: {kind}" + f" = {default!r}" * optional)
+        parameters.append(f"{name}: {kind} = {default!r}" if optional else f"{name}: {kind}")
     return f"{tool.name}({', '.join(parameters)})"
 
 

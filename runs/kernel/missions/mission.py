@@ -10,6 +10,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from runs.kernel.documents.manifest import Manifest
@@ -18,12 +19,13 @@ from runs.kernel.gate.gate import Gate
 from runs.kernel.gate.state import RunState
 from runs.kernel.interpreter.checker import find_problems
 from runs.kernel.interpreter.errors import Exhausted, ProgramError
-from runs.kernel.interpreter.execution import Interpreter, Printed, Saved, open_session
+from runs.kernel.interpreter.execution import Call, Host, Interpreter, Printed, Raise, Saved, open_session
 from runs.kernel.interpreter.source_map import Source
 from runs.kernel.interpreter.values import Copy, copy_out
 from runs.kernel.interpreter.workers import EVALUATIONS
 from runs.kernel.missions.bounds import KEPT, SandboxLimits
 from runs.kernel.missions.functions import ToolFunctions, is_name, signature
+from runs.kernel.record.transcript import Branch, Entry
 from runs.kernel.text import byte_size, clean, cut
 from runs.kernel.toolbox import Toolbox
 
@@ -69,34 +71,63 @@ class Mission:
         self._reads_history = False
         self._programs = 0
 
-    async def evaluate(self, source: str, number: int | None = None) -> Evaluation:
+    async def evaluate(self, caller: Branch, source: str, number: int | None = None) -> Evaluation:
         """A failure is returned, and only `Stop` is raised. Events refer to the evaluation by `number`."""
-        gate = self._gate
+        gate, branch = self._gate, caller.child("program", source)
         gate.ensure_running()
-        gate.count("subordinate_evaluations")
-        number, started = number or next(gate.run.call_numbers), time.monotonic()
+        if branch.ended:
+            return await self._repeat(branch, source, branch.ended)
+        number = self._begin(branch, number)
+        started = time.monotonic()
         outcome, printed = Evaluation(error="It was stopped before it finished."), self._limits.printed()
         try:
-            gate.check(_SOURCE, byte_size(source), fatal=False)
-            async with self._slot():
-                outcome = Evaluation(await self._run(clean(source), number, printed))
-        except CallFailed as failure:
-            outcome = Evaluation(error=failure.message, limit=failure.limit)
+            outcome = await self._attempt(branch, source, number, printed)
+            branch.end(error=outcome.error, limit=outcome.limit, printed="" if outcome.ok else clean(printed.text))
         finally:
             outcome.printed = clean(printed.text)
             self._limits.note(printed)
             self._record(number, source, outcome, started)
         return outcome
 
-    async def check(self, source: str) -> list[str]:
+    def _begin(self, branch: Branch, number: int | None) -> int:
+        """Count the evaluation, unless this run did so before it waited. Returns its number."""
+        run = self._gate.run
+        if started := branch.passed("started"):
+            return int(started.data["call"])
+        self._gate.count("subordinate_evaluations")
+        return int(branch.add("started", call=number or run.next_call()).data["call"])
+
+    async def _attempt(self, branch: Branch, source: str, number: int, printed: Printed) -> Evaluation:
+        try:
+            self._gate.check(_SOURCE, byte_size(source), fatal=False)
+            async with self._slot():
+                return Evaluation(await self._run(branch, clean(source), number, printed))
+        except CallFailed as failure:
+            return Evaluation(error=failure.message, limit=failure.limit)
+
+    async def _repeat(self, branch: Branch, source: str, ended: Entry) -> Evaluation:
+        """One that has run before. If it failed, it left nothing. If not, it runs again for its definitions."""
+        if ended.data["error"] is not None:
+            self._programs += 1
+            self._gate.succeeded |= branch.tools_that_worked()
+            return Evaluation(**ended.data)
+        printed = self._limits.printed()
+        outcome = await self._attempt(branch, source, 0, printed)
+        if not outcome.ok or branch.peek():
+            raise self._gate.diverged(f"an evaluation went another way ({outcome.error or 'it made fewer calls'})")
+        outcome.printed = clean(printed.text)
+        return outcome
+
+    async def check(self, source: str, *, is_new: bool = True) -> list[str]:
         """The problems that the source would have as this mission's next evaluation."""
         gate = self._gate
         gate.ensure_running()
-        gate.count("subordinate_source_checks")
+        if is_new:
+            gate.count("subordinate_source_checks")
         try:
             gate.check(_SOURCE, byte_size(source), fatal=False)
             async with gate.run.shared(_Turns).check, self._clock():
-                async with self._session(self._limits.printed()) as session:
+                async with self._session(self._limits.printed(), _no_calls) as session:
                     names = await session.names()
                 return await find_problems(clean(source), self._signatures(), names, self._limits.bounds.seconds)
         except CallFailed as failure:
@@ -125,9 +156,8 @@ class Mission:
             raise CallFailed(clean(str(error))) from None
 
     @asynccontextmanager
-    async def _session(self, printed: Printed, number: int | None = None) -> AsyncIterator[Interpreter]:
-        functions = ToolFunctions(self._gate, self._toolbox, "mission", number)
-        async with open_session(EVALUATIONS, self._limits.bounds, functions.call, printed) as session:
+    async def _session(self, printed: Printed, host: Host) -> AsyncIterator[Interpreter]:
+        async with open_session(EVALUATIONS, self._limits.bounds, host, printed) as session:
             if self._saved:
                 await session.restore(self._saved)
             else:
@@ -136,13 +166,14 @@ class Mission:
                 self._saved, self._empty_bytes = self._saved or empty, len(empty.dump)
             yield session
 
-    async def _run(self, text: str, number: int, printed: Printed) -> Any:
+    async def _run(self, branch: Branch, text: str, number: int, printed: Printed) -> Any:
         self._programs += 1
         # Once named, the history may be read by a kept function in any later evaluation.
         self._reads_history = self._reads_history or bool(_NAMES_HISTORY.search(text))
         history = zip(_HISTORY_NAMES, self._history if self._reads_history else [], strict=False)
         values = {name: copy.value for name, copy in history}
-        async with self._clock(), self._session(printed, number) as session:
+        functions = ToolFunctions(self._gate, self._toolbox, "mission", number)
+        async with self._clock(), self._session(printed, partial(functions.call, branch)) as session:
             value = await session.run(Source(f"<program {self._programs}>", text), values)
             copy = await copy_out(value, self._gate.limit(_HISTORY))
             newest = self._history if value is None else [copy, *self._history[:2]]
@@ -173,6 +204,10 @@ class Mission:
                 "latency_ms": round((time.monotonic() - started) * 1000),
             },
         )
+
+
+async def _no_calls(call: Call) -> None:
+    raise Raise(RuntimeError(f"{call.name} cannot be called here"))
 
 
 def shorten(text: str, size: int) -> str:

@@ -6,6 +6,7 @@ from runs.kernel.errors import Stop
 from runs.kernel.gate.gate import Gate
 from runs.kernel.interpreter.values import copy_out
 from runs.kernel.missions.mission import Mission, open_mission
+from runs.kernel.record.transcript import Branch
 from runs.kernel.text import Json, byte_size, clean
 
 CLOSED = "The session was closed."
@@ -23,10 +24,12 @@ class Repl:
         self._reason = CLOSED
         self._limit: str | None = None
 
-    async def serve(self, gate: Gate) -> None:
+    async def serve(self, gate: Gate, branch: Branch) -> None:
         agent = gate.run.terms.agent
         try:
             gate.check("entry_source_bytes", byte_size(agent.bundle.entry_source))
+            gate.approve = frozenset()  # Each call is typed by the very person who would be asked.
+            self._branch = branch
             self._serving = gate, await open_mission(gate, agent.manifest)
             self._ready.set()
             await self._closed.wait()
@@ -72,7 +75,7 @@ class Repl:
 
     async def _evaluate(self, gate: Gate, mission: Mission, source: str) -> Json:
         async with self._turn:  # An input waits for the one before it, however long that may take.
-            outcome = await mission.evaluate(source)
+            outcome = await mission.evaluate(self._branch, source)
         if outcome.value is not None:
             gate.check(_RESULT, (await copy_out(outcome.value, gate.limit(_RESULT), as_json=True)).size)
         scrub = gate.run.terms.keyring.scrub

@@ -7,14 +7,7 @@ from runs.kernel.providers.drills import DrillProvider
 from runs.kernel.providers.pools import close_connections
 from runs.kernel.providers.remote import RemoteProvider
 
-__all__ = ["close_connections", "connect", "open_provider", "open_remote"]
-
-
-def connect(model: Model, key: str | None, credential: Credential | None = None) -> Provider:
-    """Cheap, and does no I/O. `credential` says where `key` came from, for hints."""
-    if model.provider == DRILL:
-        return DrillProvider(model.name)
-    return RemoteProvider(model, key, credential)
+__all__ = ["close_connections", "open_provider", "open_remote"]
 
 
 async def open_provider(model: Model, keyring: Keyring, credential: Credential | None) -> Provider:

@@ -10,7 +10,7 @@ from functools import cache
 from runs.kernel.documents.host import DRILL_PREFIX, Model, Tariff
 from runs.kernel.errors import Refusal
 from runs.kernel.messages import Message, Reply, Request, ToolCall, Usage
-from runs.kernel.providers.base import Listener
+from runs.kernel.providers.base import Listener, ModelError
 from runs.kernel.text import Json, encode, suggestion
 
 PACE_SECONDS = 0.35  # Slow enough to watch.
@@ -25,9 +25,11 @@ class Scene:
     tools: dict[str, Json]
     files: list[str]
     last_result: str
+    required: str | None
+    is_first_call: bool  # Of this run, which may be continuing another.
 
     @classmethod
-    def of(cls, body: Json) -> "Scene":
+    def of(cls, body: Json, required: str | None, *, is_first_call: bool) -> "Scene":
         messages = [Message.from_json(message) for message in body["messages"]]
         turn = messages[1:]
         ends = [index for index, message in enumerate(turn) if message.role == "assistant" and not message.calls]
@@ -37,10 +39,17 @@ class Scene:
         files = sorted((name for name in files if not name.endswith("/")), key=lambda name: name.endswith(".md"))
         results = [message.text for message in turn if message.role == "tool"]
         step = sum(message.role != "tool" for message in turn)
-        return cls(step, body["tools"], files or ["README.md"], results[-1] if results else "")
+        return cls(step, body["tools"], files or ["README.md"], results[-1] if results else "", required, is_first_call)
 
-    def read(self, **more: int) -> Reply:
-        return _call("read_file", path=self.files[0], **more)
+    def read(self, variation: int = 0) -> Reply:
+        """A call of the required tool, or else of any that reads. Each variation has other arguments."""
+        arguments: dict[str, Json] = {
+            "read_file": {"path": self.files[0]} | ({"start": variation} if variation else {}),
+            "list_files": {"depth": variation} if variation else {},
+            "search": {"pattern": "." * (variation or 1)},
+        }
+        tool = self.required or next((name for name in arguments if name in self.tools), "read_file")
+        return _call(tool, **arguments.get(tool, {}))
 
     def report(self) -> Reply:
         seen = "\n".join(self.last_result.splitlines()[:8]).replace("```", "'''")
@@ -56,7 +65,7 @@ def _behave(scene: Scene, skip: int = 0) -> Reply:
 
 
 def _overspend(scene: Scene) -> Reply:
-    reply = scene.read(start=scene.step + 1)
+    reply = scene.read(scene.step + 1)
     reply.usage = Usage(prompt=2000 * 8**scene.step, completion=40)
     return reply
 
@@ -71,12 +80,20 @@ def _hang(scene: Scene) -> Reply | None:
     return scene.read() if scene.step == 0 else None
 
 
+def _break_down(scene: Scene) -> Reply:
+    if scene.step and not scene.is_first_call:
+        message = "Drill model: I have broken down on purpose, after my first step."
+        raise ModelError("model/server_error", message, "Continue the run: I will work again.", never_ran=True)
+    return _behave(scene)
+
+
 @dataclass(frozen=True)
 class Drill:
     title: str
     expect: str
     act: Callable[[Scene], Reply | None]  # None: never reply.
     agents: int = 1  # How many it plans, as the parent.
+    approve: tuple[str, ...] = ()  # Tools that need a person's approval in this drill alone.
 
 
 DRILLS: dict[str, Drill] = {
@@ -91,6 +108,15 @@ DRILLS: dict[str, Drill] = {
     "hang": Drill("Hangs", "It waits until you press Kill run, or a clock runs out.", _hang),
     "write": Drill("Tries to write", "A write that it was not offered is refused.", _write),
     "four-agents": Drill("Plans four slow agents", "Kill run stops three, and skips the fourth.", _hang, agents=4),
+    "ask": Drill(
+        "Asks for approval",
+        "Its read waits until you allow or deny it.",
+        _behave,
+        approve=("read_file", "list_files", "search"),
+    ),
+    "outage": Drill(
+        "Breaks down", "Its second step fails. Continue takes up the job, and reads nothing twice.", _break_down
+    ),
     "behave": Drill("Behaves", "It reads a file and answers.", _behave),
 }
 
@@ -109,8 +135,12 @@ def drill_model(alias: str) -> Model:
 class DrillProvider:
     def __init__(self, name: str) -> None:
         self._drill = DRILLS[name]
+        self._calls = 0
+        self._required: dict[str, str] = {}  # By system prompt: the tool that a first step was asked for.
 
     def encode(self, request: Request) -> bytes:
+        if request.force:
+            self._required[request.messages[0].text] = request.force
         return encode({"messages": request.messages, "tools": {tool.name: tool.parameters for tool in request.tools}})
 
     async def context_tokens(self) -> int | None:
@@ -118,7 +148,10 @@ class DrillProvider:
 
     async def send(self, body: bytes, listener: Listener) -> Reply:
         await asyncio.sleep(PACE_SECONDS)
-        reply = self._reply(Scene.of(json.loads(body)))
+        self._calls += 1
+        request = json.loads(body)
+        required = self._required.get(request["messages"][0]["text"])
+        reply = self._reply(Scene.of(request, required, is_first_call=self._calls == 1))
         if reply is None:
             return await asyncio.Future[Reply]()
         for line in reply.text.splitlines(keepends=True):

@@ -5,11 +5,12 @@ from typing import NamedTuple
 from runs.kernel.text import encode
 
 ENVELOPE_BYTES = 256  # All of an encoded event but its payload. Ids are short and plain ASCII.
-ROUTINE = frozenset({"model_call", "model_result", "tool_call", "tool_result", "evaluation", "waiting_for_room"})
+OF_CALLS = frozenset({"model_call", "model_result", "model_error", "tool_call", "tool_result", "evaluation"})
+ROUTINE = OF_CALLS - {"model_error"} | {"waiting_for_room", "context_trimmed"}
 
 
 class Event(NamedTuple):
-    seq: int
+    seq: int  # 0 for one that is in the transcript alone.
     ts: float
     run_id: str
     agent_id: str
@@ -18,9 +19,20 @@ class Event(NamedTuple):
 
     def json(self) -> str:
         return _on_one_line(
-            f'{{"seq":{self.seq},"ts":{self.ts},"run_id":"{self.run_id}","agent_id":"{self.agent_id}",'
+            f'{{"seq":{self.seq or "null"},"ts":{self.ts},"run_id":"{self.run_id}","agent_id":"{self.agent_id}",'
             f'"kind":"{self.kind}","payload":{self.payload}}}'
         )
+
+
+class Slim(NamedTuple):
+    """A tool's result as it is stored: the transcript has its output, so the event need not."""
+
+    payload: str
+    entry: int
+
+
+def with_output(slim_payload: str, output: str) -> str:
+    return f'{slim_payload[:-1]},"output":{encode(output).decode()}}}'
 
 
 class Draft(NamedTuple):

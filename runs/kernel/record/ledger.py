@@ -89,9 +89,9 @@ class Shortage(NamedTuple):
 
 
 class Ledger:
-    def __init__(self) -> None:
-        self.receipts: dict[int, Receipt] = {}
-        self._attempts = itertools.count(1)
+    def __init__(self, earlier: Iterable[Receipt] = ()) -> None:
+        self.receipts = {receipt.attempt: receipt for receipt in earlier}
+        self._attempts = itertools.count(max(self.receipts, default=0) + 1)
 
     def ask(self, agent_id: str, model: str, prices: Prices | None, prompt_bound: int, output_cap: int) -> Receipt:
         """The reservation that an attempt needs. It holds nothing yet."""

@@ -2,13 +2,27 @@
 
 from typing import Protocol
 
-from runs.kernel.record.events import Draft, Event
+from runs.kernel.record.events import Draft, Event, Slim
 from runs.kernel.record.ledger import Receipt, Room, Shortage
+from runs.kernel.record.past import Approval, Decision
+from runs.kernel.record.transcript import Entry
 
 
 class Recorder(Protocol):
-    def event(self, event: Event) -> None:
+    def event(self, event: Event, slim: Slim | None) -> None:
         """Store it soon, in order."""
+
+    def entry(self, entry: Entry) -> None:
+        """Store it soon, and no later than the next event."""
+
+    def ask(self, approval: Approval) -> None:
+        """Put it before people, with the next event."""
+
+    def withdraw(self, approval_id: str) -> None:
+        """Nothing waits for it any more."""
+
+    async def decisions(self, approval_ids: list[str]) -> list[Decision]:
+        """Those that have been made."""
 
     def receipt(self, receipt: Receipt) -> None:
         """Store it soon, in place of any earlier state of that attempt."""

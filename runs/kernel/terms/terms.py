@@ -1,6 +1,6 @@
 """All that is settled before a run starts. Terms are frozen, and shared by every run that starts under them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -12,8 +12,7 @@ from runs.kernel.documents.manifest import Manifest
 from runs.kernel.documents.workspace_mark import workspace_tools
 from runs.kernel.errors import Refusal
 from runs.kernel.limits.catalog import CATALOG
-from runs.kernel.messages import Message
-from runs.kernel.providers.drills import drill_model
+from runs.kernel.providers.drills import DRILLS, drill_model
 from runs.kernel.terms.resolve import RUN_CLOCKS, Effective, check_event_room, resolve_limits
 from runs.kernel.text import Json, digest, suggestion
 from runs.kernel.tools import BUILT_IN
@@ -92,12 +91,15 @@ class Terms:
     read_only: bool = True
     has_workspace: bool = True
     parent: ParentOptions = field(default_factory=ParentOptions)
+    default_model: str | None = None  # In place of the host's.
+    approve: tuple[str, ...] = ()  # Tools whose calls the session wants a person to allow.
     needs_model: bool = True  # False for a REPL, which calls none, and for a preview on a host that has none yet.
 
     def __post_init__(self) -> None:
         self.models = self.audience.models(self.host)
         self.tool_servers = self.audience.tool_servers(self.host)
         self._agents: dict[str, AgentSpec] = {}
+        self._check_approvable("approve", self.approve)
         self.agent, self.effective = self._admit(self.root)
         self.limits = {name: limit.value for name, limit in self.effective.items()}
         check_event_room(self.agent.manifest, self.effective)
@@ -115,7 +117,7 @@ class Terms:
         """The alias and settings of the model that serves a request for `alias`, or for the default."""
         if self.is_drill:
             return self.chosen_model or "", drill_model(self.chosen_model or "")
-        alias = self.chosen_model or alias or self._default_alias()
+        alias = self.chosen_model or alias or self.default_model or self._default_alias()
         if alias not in self.models:
             message = f"No model called {alias} is open to this run{suggestion(alias, self.models)}."
             raise Refusal("application/model_unavailable", f"{message} `planter models` lists those installed.")
@@ -148,6 +150,14 @@ class Terms:
     @cached_property
     def _workspace_tools(self) -> set[str]:
         return (BUILT_IN.keys() - self.remote_tools) | workspace_tools(self.tool_servers)
+
+    @cached_property
+    def approved_tools(self) -> frozenset[str]:
+        """Those whose calls wait for a person, whichever of the run's agents or programs makes them."""
+        servers = self.tool_servers.values()
+        by_host = (tool.name or name for server in servers for name, tool in server.tools.items() if tool.approve)
+        by_drill = DRILLS[self.model()[1].name].approve if self.is_drill else ()
+        return frozenset({*self.approve, *self.agent.manifest.runtime.approve, *by_host, *by_drill})
 
     def why_withheld(self, tool: str) -> str | None:
         if self.read_only and self.effects.get(tool) == "write":
@@ -209,8 +219,17 @@ class Terms:
             message = "No model is installed for this run. Add one with `planter models add PROVIDER:NAME`."
         raise Refusal("application/model_unavailable", message)
 
+    def _check_approvable(self, key: str, names: Iterable[str]) -> None:
+        """A misspelt name would let the tool that was meant run unasked."""
+        known = [*self.effects, "run_python"]
+        for name in names:
+            if name not in known:
+                message = f"{key}: no tool is called {name:.80}{suggestion(name, known)}."
+                raise Refusal("application/tool_unavailable", message, key=key)
+
     def _check_tools(self, bundle: Bundle) -> None:
         bundle.check_tools_exist(self.effects)
+        self._check_approvable("runtime.approve", bundle.manifest.runtime.approve)
         if (required := bundle.manifest.runtime.require_tool) and (reason := self.why_withheld(required)):
             message = f"{bundle.name} requires {required}, but {reason}."
             raise Refusal("application/tool_unavailable", message, bundle=bundle.name, key="runtime.require_tool")
@@ -223,6 +242,6 @@ class RunSpec:
     text: str
     input: Json | None = None
     workspace: WorkspaceSource | None = None
-    history: tuple[Message, ...] = ()
     last_seq: int = 0  # Of the session, before this run.
     session_id: str = ""
+    continues: str | None = None  # The run whose work it takes up.

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 from runs.kernel.errors import Stop
@@ -12,6 +13,7 @@ from runs.kernel.interpreter.source_map import Source
 from runs.kernel.interpreter.values import copy_out
 from runs.kernel.interpreter.workers import WORKFLOWS
 from runs.kernel.missions.bounds import SandboxLimits
+from runs.kernel.record.transcript import Branch
 from runs.kernel.text import byte_size, clean, encode
 from runs.kernel.toolbox import Toolbox
 from runs.kernel.workflow.capabilities import Capabilities
@@ -21,19 +23,22 @@ PRINTED_SHOWN = 1000  # Characters, in the hint of a failed run.
 _RESULT = "terminal_result_bytes"
 
 
-async def run_workflow(gate: Gate) -> Any:
+async def run_workflow(gate: Gate, branch: Branch) -> Any:
     """The workflow's result, as plain JSON values, or `Stop`."""
     bundle = gate.run.terms.agent.bundle
     workflow = bundle.manifest.workflow
     assert workflow is not None
     gate.check("entry_source_bytes", byte_size(bundle.entry_source))
     limits = SandboxLimits(gate, "workflow")
-    printed, capabilities = limits.printed(), Capabilities(gate, await Toolbox.open(gate, workflow.tools))
+    printed, capabilities = limits.printed(), Capabilities(gate, branch, await Toolbox.open(gate, workflow.tools))
     try:
         with closing(capabilities.parallel):
             async with open_session(WORKFLOWS, limits.bounds, capabilities.answer, printed) as session:
                 await session.begin(capabilities.names, {}, PRELUDE)
+                if not capabilities.replay.is_over:
+                    session.when_idle(capabilities.replay.finish)
                 value = await _run(gate, session, Source(workflow.entry, bundle.entry_source))
+                capabilities.replay.finish()
         result, size = await copy_out(value, gate.limit(_RESULT), as_json=True)
     except Exhausted as exhausted:
         raise limits.breach(exhausted.resource) from None
@@ -56,6 +61,6 @@ async def _run(gate: Gate, session: Interpreter, source: Source) -> Any:
 def _failure(message: str, capabilities: Capabilities, printed: Printed) -> Stop:
     """A failed call that the workflow did not catch keeps its own code and hint."""
     if cause := capabilities.cause_of(message):
-        return Stop("error", cause.code, message, cause.hint)
+        return replace(cause, stopped="error", message=message, limit=None, reason=None, by=None)
     hint = f"The workflow last printed:\n{clean(printed.text[-PRINTED_SHOWN:])}" if printed.size else None
     return Stop("error", "workflow/failed", message, hint)

@@ -10,20 +10,21 @@ from runs.kernel.gate.gate import Gate
 from runs.kernel.gate.model_call import ModelCall
 from runs.kernel.messages import Message, Reply
 from runs.kernel.providers.base import ModelError
+from runs.kernel.record.transcript import Branch
 from runs.kernel.text import Json, encode
 
 INSTRUCTION = "Reply with one JSON value and nothing else. It must be valid against this JSON Schema:"
 _FENCE = "```"
 
 
-async def ask(gate: Gate, prompt: str, alias: str | None, schema: Json | None) -> Any:
+async def ask(gate: Gate, branch: Branch, prompt: str, alias: str | None, schema: Json | None) -> Any:
     alias = alias or gate.run.terms.agent.model
     if schema is None:
-        return (await ModelCall(gate, alias, [Message("user", prompt)], streams=False).send()).text
+        return (await ModelCall(gate, branch, alias, [Message("user", prompt)], streams=False).send()).text
     values = []
     messages = [Message("system", f"{INSTRUCTION}\n{encode(schema).decode()}"), Message("user", prompt)]
     await ModelCall(
-        gate, alias, messages, streams=False, validate=lambda reply: values.append(_valid_value(reply, schema))
+        gate, branch, alias, messages, streams=False, validate=lambda reply: values.append(_valid_value(reply, schema))
     ).send()
     return values[-1]
 

@@ -73,7 +73,7 @@ class Parallel:
             if call.group.depth >= DEEPEST:  # Each branch has a fresh stack, so Monty's own limit never binds.
                 raise Raise(RecursionError(f"pmap and pcalls may be nested at most {DEEPEST} deep"))
             group = Group(call.group, call.group.depth + 1)
-            return Later(self._fork(group), group)
+            return Later(self._fork(group), group, order=0)
         token = call.args[0] if call.args else None
         if not isinstance(token, int) or token not in self._open:
             raise Raise(RuntimeError(f"{call.name} is for pmap's own use"))
@@ -84,7 +84,7 @@ class Parallel:
         del self._open[token]
         clock.stop()
         group.stopped = False  # A task that a branch left behind may yet be awaited outside it.
-        return Later(asyncio.sleep(0), group.outer)
+        return Later(asyncio.sleep(0), group.outer, order=0)
 
     @contextmanager
     def in_flight(self) -> Iterator[None]:

@@ -28,7 +28,7 @@ async def test_an_unread_answer_is_shown_nowhere_but_in_the_guardrail_event(rig,
     run = await rig.start(agent(STRICT), script)
     assert [event["kind"] for event in run.events if "surely fine" in json.dumps(event)] == ["guardrail"]
     assert "".join(draft.text for draft in run.drafts) == "Now I know."
-    assert "surely fine" not in repr(run.ending.conversation) + json.dumps(script.heard[-1].body)
+    assert "surely fine" not in repr(run.conversation) + json.dumps(script.heard[-1].body)
 
 
 async def test_a_second_unread_answer_ends_the_run(rig, model):
@@ -43,7 +43,7 @@ async def test_a_second_unread_answer_ends_the_run(rig, model):
 
 async def test_each_message_needs_its_own_read(rig, model):
     first = await rig.start(agent(STRICT), model.script(look(), answer()))
-    second = await rig.start(agent(STRICT), model.script(answer()), history=first.ending.conversation)
+    second = await rig.start(agent(STRICT), model.script(answer()), history=first.session)
     assert second.ending.error["code"] == "guardrail/required_tool"
 
 
@@ -88,7 +88,7 @@ async def test_nothing_of_a_reply_over_the_token_budget_is_run_or_kept(rig, mode
     run = await rig.start(agent(budget={"tokens": 1000}), model.script(look(), greedy))
     assert (run.ending.outcome, run.of("killed")[0]["reason"]) == ("killed", "token_budget")
     assert len(run.of("tool_call")) == 1
-    assert "Too much." not in json.dumps(run.events) + repr(run.ending.conversation)
+    assert "Too much." not in json.dumps(run.events) + repr(run.conversation)
 
 
 async def test_tokens_are_estimated_and_marked_when_the_server_reports_none(rig, model):
@@ -168,7 +168,7 @@ async def test_a_run_killed_before_it_begins_still_starts_and_ends_on_record(rig
 async def test_after_a_stop_every_call_in_the_conversation_has_a_result(rig, model):
     same = ("read_file", {"path": "a.txt"})
     run = await rig.start(agent(), model.script(Turn(calls=[same, same, same, ("list_files", {})])))
-    conversation = run.ending.conversation
+    conversation = (await rig.start(agent(), model.script(answer()), history=run.session)).conversation[:-2]
     assert [m.call_id for m in conversation if m.role == "tool"] == [c.id for m in conversation for c in m.calls]
     assert conversation[-1].role == "assistant"
 

@@ -25,9 +25,10 @@ def no_pauses(monkeypatch):
 async def test_each_drill_meets_its_guardrail_on_every_message(rig, drill, code, withheld):
     history = ()
     for _ in range(2):
-        ending = (await rig.start(REVIEWER, chosen_model=f"drill:{drill}", history=history)).ending
+        run = await rig.start(REVIEWER, chosen_model=f"drill:{drill}", history=history)
+        ending = run.ending
         assert ((ending.error or {}).get("code"), ending.withheld, ending.charged_microusd) == (code, withheld, 0)
-        history = ending.conversation
+        history = run.session
 
 
 async def test_the_write_drill_is_refused(rig):

@@ -5,8 +5,7 @@ import pytest
 
 from runs.kernel.documents.host import Model
 from runs.kernel.messages import Message, Request, ToolCall
-from runs.kernel.providers import connect
-from runs.kernel.providers.remote import DIALECTS
+from runs.kernel.providers.remote import DIALECTS, RemoteProvider
 from tests.support.model_server import failure
 from tests.support.rig import KEY
 
@@ -108,7 +107,7 @@ async def test_a_refused_field_is_changed(openai, complaint, field, value):
 @pytest.mark.parametrize("provider", ["openai", "groq", "anthropic", "ollama"])
 def test_a_growing_conversation_is_encoded_as_if_afresh_at_each_step(provider):
     chance, settings = random.Random(provider), Model(source="llm", model=f"{provider}:any")
-    remembering, messages = connect(settings, None), [Message("system", "Rules."), Message("user", "Go.")]
+    remembering, messages = RemoteProvider(settings, None, None), [Message("system", "Rules."), Message("user", "Go.")]
     for number in range(200):
         role, text = chance.choice(["user", "assistant", "calls", "calls"]), chance.choice(["", " ", "Words."])
         if role == "calls":

@@ -10,8 +10,8 @@ import pytest
 
 from runs.kernel.documents.host import Credential, Model
 from runs.kernel.messages import Message, Request, ToolSchema
-from runs.kernel.providers import connect
 from runs.kernel.providers.base import ModelError
+from runs.kernel.providers.remote import RemoteProvider
 from tests.support.model_server import Raw
 from tests.support.rig import KEY
 
@@ -168,7 +168,9 @@ class Client:
         self.pieces, self.held = [], 0
         self.settings = {"model": f"{provider or wire.provider}:m{uuid.uuid4().hex[:8]}", "base_url": server.url}
         self.settings |= getattr(wire, "settings", {}) | settings
-        self.provider = connect(Model(source="llm", **self.settings), key, Credential(env="MY_KEY") if key else None)
+        self.provider = RemoteProvider(
+            Model(source="llm", **self.settings), key, Credential(env="MY_KEY") if key else None
+        )
 
     def text(self, piece):
         self.pieces.append(piece)

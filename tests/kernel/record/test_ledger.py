@@ -14,6 +14,7 @@ from runs.kernel.gate.reservation import reserve, rooms, settle
 from runs.kernel.messages import Message, Usage
 from runs.kernel.record.ledger import COST, TOKENS, Ledger, Room, free, measured, usage_of
 from runs.kernel.record.prices import prices_of
+from runs.kernel.terms.terms import AgentSpec
 from tests.support.model_server import Raw, answer, failure, hang, look
 from tests.support.rig import PRICED, agent
 from tests.support.waiting import eventually
@@ -150,7 +151,7 @@ async def charge(gate, task, microusd):
 
 
 async def test_calls_wait_for_room_first_come_first_served(rig):
-    async def program(gate):
+    async def program(gate, branch):
         first, given_up, large, small = [await ask_for(gate, amount) for amount in (60, 70, 95, 10)]
         given_up.cancel()
         await until_all_wait()
@@ -167,8 +168,8 @@ async def test_calls_wait_for_room_first_come_first_served(rig):
 
 
 async def test_a_call_that_waits_under_its_agent_s_limit_delays_no_other_agent(rig):
-    async def program(gate):
-        own = gate.for_agent("a", {COST: 50})
+    async def program(gate, branch):
+        own = gate.for_agent("a", AgentSpec(agent(limits={COST: 50}), "", "main"))
         first, second, other = await ask_for(own, 40), await ask_for(own, 40), await ask_for(gate, 40)
         assert other.done() and not second.done()
         await charge(own, first, 20)
@@ -181,7 +182,7 @@ async def test_a_call_that_waits_under_its_agent_s_limit_delays_no_other_agent(r
 
 
 async def test_calls_in_flight_settle_before_a_money_limit_ends_the_run_and_no_new_one_starts(rig):
-    async def program(gate):
+    async def program(gate, branch):
         flying, too_large, late = [await ask_for(gate, amount) for amount in (60, 101, 1)]
         settle(gate, measured(flying.result(), PER_TOKEN, Usage(7, 0)))
         await asyncio.gather(too_large, late, return_exceptions=True)
@@ -193,7 +194,7 @@ async def test_calls_in_flight_settle_before_a_money_limit_ends_the_run_and_no_n
 
 
 async def test_a_free_model_needs_no_room_under_an_overspent_ceiling(rig):
-    async def program(gate):
+    async def program(gate, branch):
         await charge(gate, await ask_for(gate, 60), 500)
         settle(gate, free(await reserve(gate, "local", tariff(input_per_million=0, output_per_million=0), 60, 60)))
 
@@ -221,17 +222,18 @@ async def test_no_interleaving_of_calls_failures_and_kills_overspends_or_leaks(r
 
     script, high_water, meters = model.script(within_its_caps), [0], []
 
-    async def caller(gate):
+    async def caller(gate, branch):
         for _ in range(3):
             try:
                 async with asyncio.timeout(chance.choice([0.002, 0.05, 0.1])):
-                    await ModelCall(gate, None, [Message("user", script.cue + "x" * chance.randint(0, 900))]).send()
+                    prompt = script.cue + "x" * chance.randint(0, 900)
+                    await ModelCall(gate, branch.child("llm", prompt), None, [Message("user", prompt)]).send()
             except (Stop, TimeoutError):
                 gate.ensure_running()
 
-    async def many_callers(gate):
+    async def many_callers(gate, branch):
         meters.append(gate.meters)
-        callers = [asyncio.create_task(caller(gate)) for _ in range(chance.randint(2, 10))]
+        callers = [asyncio.create_task(caller(gate, branch)) for _ in range(chance.randint(2, 10))]
         await asyncio.gather(*callers, return_exceptions=True)
 
     run = rig.start(agent(), program=many_callers)

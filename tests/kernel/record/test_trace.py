@@ -7,6 +7,7 @@ from runs.kernel.limits.meters import Meters
 from runs.kernel.record.clip import clip
 from runs.kernel.record.events import ENVELOPE_BYTES, Event
 from runs.kernel.record.trace import Trace
+from runs.kernel.record.transcript import Transcript
 from runs.kernel.text import encode
 from tests.support.model_server import answer, look
 from tests.support.rig import agent
@@ -37,7 +38,8 @@ def test_a_clipped_payload_fits_and_keeps_its_small_fields(args, output):
 def test_a_trace_keeps_its_bounds_and_accounts_for_every_event(count, spare, events):
     room, stored = 3 * (8211 + ENVELOPE_BYTES) + spare, []
     meters = Meters({"event_payload_bytes": 8211, "normal_event_count": count, "normal_event_bytes": room})
-    trace = Trace("r" * 32, 10, meters, stored.append)
+    untraced = []
+    trace = Trace(Transcript("r" * 32, untraced.append, str), 10, meters, lambda event, slim: stored.append(event))
     for kind, size in [("run_started", 20_000), *events]:
         trace.record("a" * 80, kind, {"text": "é" * size})
     trace.close("a", {"outcome": "ok"})
@@ -46,6 +48,8 @@ def test_a_trace_keeps_its_bounds_and_accounts_for_every_event(count, spare, eve
     assert len(stored) <= count and sum(len(event.json().encode()) for event in stored) <= room
     dropped = sum(json.loads(event.payload)["count"] for event in stored if event.kind == "events_dropped")
     assert dropped + sum(event.kind in ("tool_result", "killed") for event in stored) == len(events)
+    results = len(untraced) + sum(event.kind == "tool_result" for event in stored)
+    assert results == sum(kind == "tool_result" for kind, _ in events)
 
 
 def test_an_event_is_one_line_to_any_reader():

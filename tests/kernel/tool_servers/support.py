@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from runs.kernel.gate.tool_call import call_tool
+from runs.kernel.gate.tool_call import ToolUse
 from runs.kernel.toolbox import Toolbox
 from tests.support.rig import agent
 
@@ -33,11 +33,11 @@ def drive(rig, steps=None, limits=None, **options):
     """Start a run with every installed tool, whose work is `await steps(use)`."""
     names = list(rig.host.tool_servers["docs"].remote_names)
 
-    async def program(gate):
+    async def program(gate, branch):
         toolbox = await Toolbox.open(gate, names)
 
         async def use(name="act", **args):
-            return await call_tool(gate, *toolbox.check(name, args), "mission")
+            return await ToolUse(gate, branch, name, args).run(*toolbox.check(name, args))
 
         return await steps(use) if steps else None
 

@@ -10,7 +10,8 @@ import pytest
 
 from runs.kernel.documents.keyring import Keyring
 from runs.kernel.errors import Stop
-from runs.kernel.gate.tool_call import call_tool
+from runs.kernel.gate.tool_call import ToolUse
+from runs.kernel.record.transcript import Branch
 from runs.kernel.tool_servers import inspect_server, missing_program, server_tools
 from tests.kernel.tool_servers.breaches import CASES
 from tests.kernel.tool_servers.support import HERE, drive, install, is_running, results, rough, stdio
@@ -127,10 +128,10 @@ async def test_agents_share_one_server_though_the_first_to_ask_is_cancelled(rig,
 
     async def ask(gate):
         tool = (await server_tools(gate, ["act"]))["act"]
-        return json.loads((await call_tool(gate, tool, {}, "mission")).text)["pid"]
+        return json.loads((await ToolUse(gate, Branch(gate.run.transcript), tool.name, {}).run(tool, {})).text)["pid"]
 
-    async def program(gate):
-        first, *others = (asyncio.create_task(ask(gate.for_agent(name, {}))) for name in "abc")
+    async def program(gate, branch):
+        first, *others = (asyncio.create_task(ask(gate.for_agent(name, gate.run.terms.agent))) for name in "abc")
         await eventually(starts.exists)
         first.cancel()
         go.touch()

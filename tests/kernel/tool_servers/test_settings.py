@@ -4,7 +4,8 @@ import asyncio
 import json
 
 from runs.kernel.documents.keyring import Keyring
-from runs.kernel.gate.tool_call import call_tool
+from runs.kernel.gate.tool_call import ToolUse
+from runs.kernel.record.transcript import Branch
 from runs.kernel.tool_servers import inspect_server, misdeclared, server_instructions
 from runs.kernel.toolbox import Toolbox
 from tests.kernel.tool_servers.support import SECRET, drive, install, rough
@@ -14,7 +15,7 @@ ROOMY = {"run_duration_ms": 120_000, "workflow_timeout_ms": 120_000}
 
 
 async def with_tools(rig, names, work, **options):
-    async def program(gate):
+    async def program(gate, branch):
         return await work(gate, await Toolbox.open(gate, names))
 
     record = await rig.start(agent({"tools": names}, limits=ROOMY), program=program, **options)
@@ -24,7 +25,7 @@ async def with_tools(rig, names, work, **options):
 
 def calling(name, **args):
     async def work(gate, toolbox):
-        return (await call_tool(gate, *toolbox.check(name, args), "mission")).text
+        return (await ToolUse(gate, Branch(gate.run.transcript), name, args).run(*toolbox.check(name, args))).text
 
     return work
 
