@@ -1,7 +1,7 @@
 """Tokens whose shape only their issuer uses.
 
-The prefixes and lengths follow the rules of gitleaks (https://github.com/gitleaks/gitleaks, MIT). Rules that go by a
-nearby word or by entropy are left out: they would mask ordinary code.
+Most prefixes and lengths follow the rules of gitleaks (https://github.com/gitleaks/gitleaks, MIT), with a few newer
+issuers added. Rules that go by a nearby word or by entropy are left out: they would mask ordinary code.
 """
 
 from functools import cache
@@ -10,10 +10,14 @@ from typing import Any
 _SHAPES = {
     "1Password": r"ops_eyJ[A-Za-z0-9+/]{250,}={0,3}",
     "age": r"AGE-SECRET-KEY-1[0-9A-Z]{58}",
+    "Airtable": r"\bpat[A-Za-z0-9]{14}\.[a-f0-9]{64}",
+    "Alibaba": r"\bLTAI[A-Za-z0-9]{20}\b",
     "Anthropic": r"sk-ant-[a-z]{3,5}\d\d-[\w-]{32,}",
+    "Artifactory": r"\bAKCp[A-Za-z0-9]{69}\b",
     "Atlassian": r"ATATT3[\w=-]{100,}",
     "AWS key id": r"\b(?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}\b",
     "Amazon Bedrock": r"\bABSK[A-Za-z0-9+/]{109,}={0,2}",
+    "Brevo": r"xkeysib-[a-f0-9]{64}-[A-Za-z0-9]{16}",
     "Databricks": r"\bdapi[a-f0-9]{32}\b",
     "DigitalOcean": r"do[opr]_v1_[a-f0-9]{64}",
     "Docker Hub": r"dckr_[po]at_[\w-]{27,}",
@@ -30,6 +34,7 @@ _SHAPES = {
     "Notion": r"\bntn_\d{11}[A-Za-z0-9]{35}",
     "npm": r"\bnpm_[A-Za-z0-9]{36}\b",
     "OpenAI": r"\bsk-(?:proj|svcacct|admin)-[\w-]{40,}|\bsk-[A-Za-z0-9]{32,}",
+    "OpenShift": r"\bsha256~[\w-]{43}",
     "OpenRouter": r"sk-or-v1-[a-f0-9]{64}",
     "Perplexity": r"pplx-[A-Za-z0-9]{48}",
     "PlanetScale": r"pscale_(?:tkn|oauth|pw)_[\w=.-]{32,}",
@@ -40,10 +45,11 @@ _SHAPES = {
     "SendGrid": r"\bSG\.[\w-]{22}\.[\w-]{43}",
     "Sentry": r"sntryu_[a-f0-9]{64}|sntrys_eyJ[\w+/=]{50,}",
     "Shopify": r"shp(?:at|ca|pa|ss)_[A-Fa-f0-9]{32}",
-    "Slack": r"xox[abeprs]-\d[A-Za-z0-9-]{20,}|xapp-\d-[A-Za-z0-9-]{20,}",
+    "Slack": r"xox[abeoprs]-\d[A-Za-z0-9-]{20,}|xapp-\d-[A-Za-z0-9-]{20,}",
     "Slack webhook": r"hooks\.slack\.com/(?:services|workflows|triggers)/[A-Za-z0-9+/]{43,}",
     "Square": r"sq0(?:atp|csp)-[\w-]{22,}",
     "Stripe": r"\b[sr]k_(?:live|test|prod)_[A-Za-z0-9]{20,}|whsec_[A-Za-z0-9+/]{32,}={0,2}",
+    "Twilio": r"\bSK[a-f0-9]{32}\b",
     "xAI": r"\bxai-[A-Za-z0-9]{80}",
 }
 

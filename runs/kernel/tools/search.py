@@ -128,7 +128,7 @@ def _results(view: View, pattern: str, path: str, mask: Mask) -> Job[str]:
 
 async def _search(workspace: OpenWorkspace, context: Context, args: Json) -> Output:
     job = _results(workspace.view, args["pattern"], meant(args["path"]), context.keyring.mask)
-    return Output(await workspace.in_turns(job))
+    return Output(await workspace.in_turns(job, is_bulky=True))
 
 
 SEARCH = built_in(

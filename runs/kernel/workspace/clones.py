@@ -108,7 +108,7 @@ async def _replace(url: str, store: Path, max_bytes: int) -> str:
     work, name = unfinished_folder(store), f"checkout-{uuid.uuid4().hex}"
     try:
         await _clone(url, work, max_bytes)
-        check_size(await in_turns(measure(work / "files"), ""), max_bytes, _ADVICE)
+        check_size(await in_turns(measure(work / "files"), None), max_bytes, _ADVICE)
         previous = _current(str(store))
         (work / "files").rename(store / name)
         (work / "current").symlink_to(name)
@@ -132,7 +132,7 @@ async def _clone(url: str, work: Path, max_bytes: int) -> None:
         while True:
             await asyncio.sleep(0.2)
             # Each file's content is here twice, beside git's own files. A clone is shared, so it has no tenant.
-            size = await in_turns(measure(work), "")
+            size = await in_turns(measure(work), None)
             check_size(Size(size.bytes // 2 - 10_000, size.files - 100), max_bytes, _ADVICE)
 
     address, login = split_login(url)

@@ -10,6 +10,8 @@ import time
 from functools import lru_cache
 from typing import NamedTuple
 
+from runs.kernel.workspace.encoding import in_utf8
+
 CASE_MATTERS = sys.platform != "darwin"
 _MAX_BYTES = 256_000
 _FLAGS = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY
@@ -94,7 +96,8 @@ def _read(path: str, flags: int) -> str:
             return ""
         if status.st_size > _MAX_BYTES:
             raise OSError(errno.EFBIG, f"{_called(path)} is larger than {_MAX_BYTES:,} bytes")
-        return os.read(fd, status.st_size).removeprefix(b"\xef\xbb\xbf").decode("latin-1")
+        # Git cannot read the UTF-16 that PowerShell writes, but what such a file names was meant to be hidden.
+        return in_utf8(os.read(fd, status.st_size)).decode("latin-1")
     finally:
         os.close(fd)
 

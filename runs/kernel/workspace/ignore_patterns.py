@@ -30,6 +30,7 @@ _CLASSES = {
     "xdigit": string.hexdigits,
 }
 _NAMED_CLASS = re.compile(r"\[:([^\]]{0,100}):\]")
+_WILDCARD = re.compile(r"[*?[\\]")
 _STARS = re.compile(r"\*+")
 
 
@@ -103,7 +104,9 @@ def _translated(pattern: str, *, has_folders: bool) -> str:
 def _stars(stars: re.Match[str]) -> tuple[str, int]:
     """Two or more cross folders when they are a whole part of the path."""
     pattern, start, end = stars.string, stars.start(), stars.end()
-    if end - start > 1 and (start == 0 or pattern[start - 1] == "/"):
+    # To git 2.39, the first wildcard in a pattern starts a part wherever it stands.
+    starts_a_part = pattern[start - 1 : start] == "/" or not _WILDCARD.search(pattern, 0, start)
+    if end - start > 1 and starts_a_part:
         if pattern.startswith("/", end):
             return f"(?:{_PATH}*/)?", end + 1
         if end == len(pattern) or pattern.startswith("\\/", end):

@@ -18,7 +18,7 @@ T = TypeVar("T")
 Job = Generator[None, None, T]
 
 _TURN_SECONDS = 0.02
-_MAX_STARTED = 16  # Jobs of one tenant that take turns at once. Each holds folders and a file open.
+_MAX_STARTED = 16  # A tenant's bulky job waits to start while it has this many under way.
 _THREADS = 2  # Few, since each one competes with the event loop for the interpreter.
 
 
@@ -32,12 +32,12 @@ class _Waiting:
 class _Tenant:
     seconds: float  # Of turns taken.
     started: deque[_Waiting] = field(default_factory=deque)
-    new: deque[_Waiting] = field(default_factory=deque)
+    bulky: deque[_Waiting] = field(default_factory=deque)  # Not yet started.
     running: int = 0
 
     def next_job(self) -> _Waiting | None:
-        if self.new and len(self.started) + self.running < _MAX_STARTED:
-            return self.new.popleft()
+        if self.bulky and len(self.started) + self.running < _MAX_STARTED:
+            return self.bulky.popleft()
         return self.started.popleft() if self.started else None
 
 
@@ -48,12 +48,13 @@ class _Turns:
         self._threads = ThreadPoolExecutor(_THREADS, "workspace")
         self._serving = 0
 
-    def submit(self, job: Job[T], tenant: str) -> Future[T]:
+    def submit(self, job: Job[T], tenant: str, is_bulky: bool) -> Future[T]:
         result: Future[T] = Future()
         with self._lock:
             if tenant not in self._tenants:  # Level with the others: time spent idle earns nothing.
                 self._tenants[tenant] = _Tenant(min((each.seconds for each in self._tenants.values()), default=0))
-            self._tenants[tenant].new.append(_Waiting(job, result))
+            queue = self._tenants[tenant].bulky if is_bulky else self._tenants[tenant].started
+            queue.append(_Waiting(job, result))
             if self._serving < _THREADS:
                 self._serving += 1
                 self._threads.submit(self._serve)
@@ -70,7 +71,7 @@ class _Turns:
                 tenant.running -= 1
                 if not is_over:
                     tenant.started.append(waiting)
-                elif not (tenant.new or tenant.started or tenant.running):
+                elif not (tenant.bulky or tenant.started or tenant.running):
                     del self._tenants[name]
 
     def _choose(self) -> tuple[str, _Waiting] | None:
@@ -86,8 +87,9 @@ class _Turns:
 _turns = _Turns()
 
 
-async def in_turns(job: Job[T], tenant: str) -> T:
-    return await asyncio.wrap_future(_turns.submit(job, tenant))
+async def in_turns(job: Job[T], tenant: str | None, *, is_bulky: bool = False) -> T:
+    """A job `is_bulky` if it holds much memory or many open folders between its turns."""
+    return await asyncio.wrap_future(_turns.submit(job, tenant or "", is_bulky))
 
 
 def finish(job: Job[T]) -> T:
@@ -101,7 +103,7 @@ def _advance(waiting: _Waiting) -> bool:
     """One turn. Whether the job is over."""
     job, result = waiting.job, waiting.result
     try:
-        if result.cancelled() or not threading.main_thread().is_alive():
+        if result.cancelled():
             job.close()
         elif not (done := _take_turn(job)):
             return False

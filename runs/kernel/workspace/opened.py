@@ -28,8 +28,8 @@ class OpenWorkspace:
         self._writes = self._writing = 0
         self._fingerprint = (-1, "")  # With the number of writes before it.
 
-    async def in_turns(self, job: Job[T]) -> T:
-        return await in_turns(job, self.source.tenant)
+    async def in_turns(self, job: Job[T], *, is_bulky: bool = False) -> T:
+        return await in_turns(job, self.source.tenant, is_bulky=is_bulky)
 
     async def listing(self) -> str:
         """A few files for the prompt: one relative path on each line, folders ending in a slash."""

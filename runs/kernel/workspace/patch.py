@@ -11,9 +11,9 @@ from runs.kernel.workspace.git_diff import Blob, git_diff
 from runs.kernel.workspace.jobs import Job, finish, in_turns
 
 
-async def download_patch(home: Path, session_id: str, tenant: str) -> bytes:
+async def download_patch(home: Path, session_id: str, tenant: str | None) -> bytes:
     """Empty when nothing has changed. Marks these changes as fetched. Raises `Refusal`."""
-    return await in_turns(_patch(home, session_id), tenant)
+    return await in_turns(_patch(home, session_id), tenant, is_bulky=True)
 
 
 def session_patch(home: Path, session_id: str) -> bytes:

@@ -34,9 +34,9 @@ class Review:
     is_cut: bool = False  # The patch holds more than this shows.
 
 
-async def review_changes(home: Path, session_id: str, tenant: str, mask: Mask) -> Review:
+async def review_changes(home: Path, session_id: str, tenant: str | None, mask: Mask) -> Review:
     """All that tools and commands have changed. It does not count as a download. Raises `Refusal`."""
-    return await in_turns(_review(home, session_id, mask), tenant)
+    return await in_turns(_review(home, session_id, mask), tenant, is_bulky=True)
 
 
 def _review(home: Path, session_id: str, mask: Mask) -> Job[Review]:

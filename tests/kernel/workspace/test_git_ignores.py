@@ -66,3 +66,8 @@ async def test_a_file_that_was_copied_before_it_was_hidden_is_not_deleted_by_the
         await desk.open({".npmrc": "s3cret", ".ssh/config": "s3cret"}, writable=True)
     assert (desk.copy / ".npmrc").exists()
     assert session_patch(desk.home, "one") == b""
+
+
+async def test_a_gitignore_saved_as_utf16_holds(desk):
+    fill(desk.folder, {".gitignore": "città\r\n".encode("utf-16"), "città": ""})
+    assert await in_sight(desk) == {".gitignore"}

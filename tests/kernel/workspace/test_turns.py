@@ -17,10 +17,11 @@ def work(steps, taken, name):
 
 async def test_one_tenant_s_many_jobs_get_no_more_turns_than_another_s_one():
     taken = Counter()
-    crowd = [asyncio.create_task(in_turns(work(10**6, taken, "crowd"), "crowd")) for _ in range(200)]
+    crowd = [asyncio.create_task(in_turns(work(10**6, taken, "crowd"), "crowd", is_bulky=True)) for _ in range(200)]
     try:
         assert await in_turns(work(100, taken, "lone"), "lone") == "lone"
         assert taken["crowd"] < 500  # In one queue it would be 20,000.
+        assert await in_turns(work(1, taken, "short"), "crowd") == "short"  # Nor does its own short job wait for them.
     finally:
         for task in crowd:
             task.cancel()
