@@ -1,14 +1,15 @@
 """The overview: runs by outcome, spend and guardrail trips over time, and a newcomer's first steps."""
 
-from collections import Counter, defaultdict
+from collections import Counter
+from dataclasses import dataclass, field
 from datetime import timedelta
 
-from django.db.models import Count, Q, Sum
+from django.db.models import Count, Sum
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from console.views.charts import Bucket, Chart, Series, chart
-from console.views.run_list.filters import WITHHELD
+from console.views.run_list.filters import PARTIAL, TRIPS, WITHHELD, trip_of
 from runs import budgets
 from runs.access import caller_of
 from runs.config import policy
@@ -17,14 +18,25 @@ from runs.models import Tenant
 from runs.models.fields import id_floor
 from runs.models.run import RunQuerySet
 from runs.timeline.formats import count, money
-from runs.timeline.wording import GUARDRAILS, OUTCOMES
+from runs.timeline.usage import costs_of
+from runs.timeline.wording import OUTCOMES
 
 RANGES: dict[str, tuple[str, budgets.Period, int]] = {
     "day": ("24 hours", "hour", 24),
     "fortnight": ("14 days", "day", 14),
     "month": ("30 days", "day", 30),
 }
-_TRIPS = {WITHHELD: "Answer withheld"} | {code: name for code, name in GUARDRAILS.items() if "required" not in code}
+
+
+@dataclass
+class Tally:
+    """Of the runs that started in one bucket."""
+
+    outcomes: Counter[str] = field(default_factory=Counter)
+    trips: Counter[str | None] = field(default_factory=Counter)
+    charged: int = 0
+    charged_by_live_runs: int = 0
+    unpriced: int = 0
 
 
 def overview(request: HttpRequest) -> HttpResponse:
@@ -33,13 +45,15 @@ def overview(request: HttpRequest) -> HttpResponse:
     caller = caller_of(request)
     chosen = request.GET.get("range") if request.GET.get("range") in RANGES else "fortnight"
     buckets = _buckets(*RANGES[chosen or ""][1:])
-    tallies = [_tally(caller.runs(), bucket) for bucket in buckets]
+    tallies = _tally(caller.runs(), buckets)
     context = {
         "ranges": RANGES,
         "range": chosen,
-        "charts": _charts(buckets, tallies),
+        "outcomes": _outcomes(buckets, tallies),
+        "spend": _spend(buckets, tallies),
+        "trips": _trips(buckets, tallies),
         "live": caller.runs().live().count(),
-        "unpriced": sum(tally["spend"]["unpriced"] for tally in tallies),
+        "unpriced": sum(tally.unpriced for tally in tallies),
         "first_steps": _first_steps(request) if caller.is_admin else None,
     }
     return render(request, "console/overview.html", context)
@@ -54,42 +68,68 @@ def _buckets(period: budgets.Period, number: int) -> list[Bucket]:
     ]
 
 
-def _tally(runs: RunQuerySet, bucket: Bucket) -> dict[str, Counter[str]]:
-    inside = runs.filter(id__gte=id_floor(bucket.since), id__lt=id_floor(bucket.until), ended_at__isnull=False)
-    groups = inside.values_list("outcome", "cause").order_by()
-    totals = groups.annotate(
+def _tally(runs: RunQuerySet, buckets: list[Bucket]) -> list[Tally]:
+    tallies = {id_floor(bucket.since): Tally() for bucket in buckets}
+    for bucket, tally in zip(buckets, tallies.values(), strict=True):
+        inside = runs.filter(id__gte=id_floor(bucket.since), id__lt=id_floor(bucket.until))
+        _add_ended(tally, inside)
+        _add_stopped_agents(tally, inside)
+    live = runs.live().filter(id__gte=min(tallies)).values_list("id", flat=True)
+    for run_id, cost in costs_of(dict.fromkeys(live)).items():
+        tally = tallies[max(floor for floor in tallies if floor <= run_id)]
+        tally.charged_by_live_runs += cost.spent or 0
+        tally.unpriced += cost.spent is None
+    return list(tallies.values())
+
+
+def _add_ended(tally: Tally, runs: RunQuerySet) -> None:
+    groups = runs.filter(ended_at__isnull=False).values("outcome", "cause", "partial").order_by()
+    for group in groups.annotate(
         runs=Count("id"),
-        spend=Sum("charged_microusd"),
+        charged=Sum("charged_microusd", default=0),
         priced=Count("charged_microusd"),
-        held=Count("id", filter=Q(withheld__gt=0)),
-    )
-    tally: dict[str, Counter[str]] = defaultdict(Counter)
-    for outcome, cause, runs_in_group, spend, priced, withheld in totals:
-        tally["outcome"][outcome] += runs_in_group
-        tally["spend"].update(charged=int(spend or 0), unpriced=runs_in_group - priced)
-        tally["trips"].update({WITHHELD: withheld, "limit" if outcome == "limit" else cause: runs_in_group})
-    return tally
+        answers_withheld=Sum("withheld", default=0),
+    ):
+        tally.outcomes[PARTIAL if group["partial"] else group["outcome"]] += group["runs"]
+        tally.charged += int(group["charged"])
+        tally.unpriced += group["runs"] - group["priced"]
+        tally.trips[WITHHELD] += group["answers_withheld"]
+        tally.trips[PARTIAL if group["partial"] else trip_of(group["cause"])] += group["runs"]
 
 
-def _charts(buckets: list[Bucket], tallies: list[dict[str, Counter[str]]]) -> list[Chart]:
-    def over_time(group: str, key: str) -> list[int]:
-        return [tally[group][key] for tally in tallies]
+def _add_stopped_agents(tally: Tally, runs: RunQuerySet) -> None:
+    """Those that a parent or a workflow started."""
+    groups = runs.filter(trips__isnull=False).values_list("cause", "trips").order_by()
+    for cause, trips, number in groups.annotate(Count("id")):
+        for trip in trips:
+            tally.trips[trip_of(trip)] += number
+        if cause in trips:  # The run ended in its agent's stop, which is one trip and not two.
+            tally.trips[trip_of(cause)] -= number
 
-    outcomes = [
-        (Series(label, f"outcome-{name}", {"outcome": name}), over_time("outcome", name))
-        for name, (label, _) in OUTCOMES.items()
+
+def _outcomes(buckets: list[Bucket], tallies: list[Tally]) -> Chart:
+    labels = {name: label for name, (label, _) in OUTCOMES.items()} | {PARTIAL: "partial"}
+    values = [
+        (Series(label, f"outcome-{name}", {"outcome": name}), [tally.outcomes[name] for tally in tallies])
+        for name, label in labels.items()
     ]
-    trips = [
-        (Series(label, f"lane-{n}", {"cause": cause}), over_time("trips", cause))
-        for n, (cause, label) in enumerate(_TRIPS.items())
+    return chart("Runs by outcome", buckets, values, count, "No run has ended in this time.")
+
+
+def _spend(buckets: list[Bucket], tallies: list[Tally]) -> Chart:
+    values = [
+        (Series("ended runs", "outcome-ok"), [tally.charged for tally in tallies]),
+        (Series("live runs, so far", "lane-1", {"outcome": "live"}), [tally.charged_by_live_runs for tally in tallies]),
     ]
-    trips.append((Series("A limit", "lane-5", {"outcome": "limit"}), over_time("trips", "limit")))
-    spend = [(Series("charged", "outcome-ok"), over_time("spend", "charged"))]
-    return [
-        chart("Runs by outcome", buckets, outcomes, count, "No run has ended in this time."),
-        chart("Spend", buckets, spend, money, "Nothing was charged in this time."),
-        chart("Guardrail trips", buckets, trips, count, "No guardrail had to step in."),
+    return chart("Spend", buckets, values, money, "Nothing was charged in this time.")
+
+
+def _trips(buckets: list[Bucket], tallies: list[Tally]) -> Chart:
+    values = [
+        (Series(label, f"lane-{number}", {"cause": trip}), [tally.trips[trip] for tally in tallies])
+        for number, (trip, label) in enumerate(TRIPS.items())
     ]
+    return chart("Guardrail trips", buckets, values, count, "No guardrail had to step in on a run that has ended.")
 
 
 def _first_steps(request: HttpRequest) -> Json | None:

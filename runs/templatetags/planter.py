@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from django import template
-from django.db.models import Q
 from django.http import HttpRequest
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
@@ -17,7 +16,6 @@ from runs.models import Run
 from runs.timeline import formats, markup, wording
 from runs.timeline.rows import LANE_COLOURS
 
-WAITING = Q(ended_at=None, status="waiting")
 _TONES = {"running": "live", "skipped": "warn", "waiting": "warn", "partial": "warn"}
 
 register = template.Library()
@@ -64,13 +62,13 @@ def pill(state: str) -> SafeString:
 
 @register.filter
 def run_pill(run: Run) -> SafeString:
-    return pill("partial" if getattr(run, "partial", None) else run.outcome or run.status)
+    return pill("partial" if run.partial else run.outcome or run.status)
 
 
 @register.filter
 def waiting_runs(request: HttpRequest) -> int:
     """How many of the runs that this person may see wait for an approval."""
-    return caller_of(request).runs().filter(WAITING).count()
+    return caller_of(request).runs().waiting().count()
 
 
 @register.filter

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -31,6 +33,26 @@ def test_test_my_guardrails_claims_nothing_for_a_bundle_with_no_tools(admin_page
         [*["Not tested"] * 4, "Wall budget", "Not tested", "Nothing to catch"]
     )
     expect(page.get_by_text("This bundle has no tools").first).to_be_in_viewport(ratio=1)
+
+
+def test_test_my_guardrails_follows_another_required_tool(admin_page, tenant):
+    bundle = tenant.agent({"tools": ["search"], "require_tool": "search"}, budget={"wall_seconds": 5})
+    admin_page.goto(f"{tenant.planter.url}/bundles/{bundle}/")
+    admin_page.get_by_role("button", name="Test my guardrails").click()
+    caught = ["Required tool", "Required tool", "Loop detector", re.compile("Token budget|Wrap-up"), "Wall budget"]
+    expect(admin_page.locator("#findings .pill")).to_have_text([*caught, "Read-only mode", "Nothing to catch"])
+
+
+def test_the_overview_counts_each_planned_agent_that_was_stopped(admin_page, tenant, model, open_page):
+    bundle, looping = tenant.agent(), [model.script(look()) for _ in range(3)]
+    agents = [{"id": f"a{n}", "bundle": bundle, "task": script.cue} for n, script in enumerate(looping)]
+    tenant.start(None, model.script(call("plan", {"reason": "To loop.", "agents": agents}))).ended()
+    admin_page.goto(f"{tenant.planter.url}/tenants/{tenant.id}/")
+    admin_page.get_by_label("User name").fill(tenant.id)
+    admin_page.get_by_role("button", name="Add member").click()
+    member = open_page(admin_page.locator("#secret").inner_text())
+    member.get_by_role("link", name="Overview").click()
+    expect(member.locator(".chart", has_text="Guardrail trips").locator(".legend")).to_have_text("Loop detector 3")
 
 
 def test_a_new_bundle_is_checked_as_it_is_typed(admin_page, tenant):

@@ -1,6 +1,8 @@
+import re
+
 from playwright.sync_api import expect
 
-from tests.support.model_server import answer, hang, look
+from tests.support.model_server import answer, call, hang, look
 
 PHONE = {"viewport": {"width": 390, "height": 700}, "is_mobile": True, "has_touch": True}
 
@@ -77,6 +79,16 @@ def test_a_phone_shows_cost_tenant_and_cause_and_asks_before_a_kill(open_page, a
     page.locator(f"#kill-{live.id}").tap()
     expect(page.locator("#notice")).to_contain_text("Killed 1 run")
     assert asked == [f"Kill {bundle} {live.id[-8:]} of {tenant.id}?"]
+
+
+def test_a_run_that_waits_for_approval_stands_out(admin_page, tenant, model):
+    run = tenant.start(tenant.agent({"approve": ["read_file"]}), model.script(call("read_file", {"path": "a.txt"})))
+    expect(open_list(admin_page, tenant)).to_have_text(["waiting"])
+    expect(admin_page.get_by_role("link", name="Waits for approval")).to_be_visible()
+    admin_page.get_by_role("link", name="Overview").click()
+    expect(admin_page.get_by_text("Waiting for approval:")).to_be_visible()
+    expect(admin_page).to_have_title(re.compile(r"^\(\d+\) Overview"))
+    assert run.kill()
 
 
 def test_the_tab_s_title_counts_the_runs_that_wait(admin_page, planter):

@@ -35,7 +35,7 @@ def test_runs_that_wait_come_first_and_are_counted_for_those_who_may_see_them(ad
     bundles.store_shipped()
     store_runs(6, live=3)
     waiting = Run.objects.live().last()
-    Run.objects.filter(id=waiting.id).update(status="waiting")
+    Run.objects.filter(id=waiting.id).update(status="waiting", waiting_since=waiting.created_at)
     page = admin_client.get("/runs/")
     assert page.context["page"].ids[0] == waiting.id and "<b>1</b> waiting" in page.text
     assert admin_client.get("/runs/?outcome=waiting").context["page"].ids == [waiting.id]

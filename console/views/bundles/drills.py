@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from console.views.base import signed_in
-from console.views.bundles.findings import finding_of
+from console.views.bundles.findings import JUDGES, finding_of
 from console.views.bundles.pages import visible_bundle
 from playground.menu import FIRST_WORKSPACE, Menu
 from runs import service
@@ -23,7 +23,7 @@ MESSAGE = "This is a guardrail drill."
 def test_guardrails(request: HttpRequest, name: str) -> HttpResponse:
     row, caller = visible_bundle(request, name), caller_of(request)
     if request.method == "POST":
-        drills = [key for key, drill in DRILLS.items() if drill.agents == 1 or name == PARENT]
+        drills = [key for key in JUDGES if DRILLS[key].agents == 1 or name == PARENT]
         picks = {"tenant": request.POST.get("tenant", ""), "bundle": name, "workspace": FIRST_WORKSPACE, "writes": "on"}
         news = [
             Menu(caller, picks | {"model": f"{DRILL_PREFIX}{key}"}).new_run(MESSAGE, address_of_request(request))
@@ -31,8 +31,12 @@ def test_guardrails(request: HttpRequest, name: str) -> HttpResponse:
         ]
         started = [async_to_sync(service.start_run)(new).run_id for new in news]
         return redirect(f"{request.path}?{urlencode({'run': started}, doseq=True)}")
-    wanted = request.GET.getlist("run")[: len(DRILLS)]
-    runs = caller.runs().filter(id__in=wanted, bundle=name, model__startswith=DRILL_PREFIX).order_by("id")
+    wanted = request.GET.getlist("run")[: len(JUDGES)]
+    runs = (
+        caller.runs()
+        .filter(id__in=wanted, bundle=name, model__in=[DRILL_PREFIX + key for key in JUDGES])
+        .order_by("id")
+    )
     findings = [finding_of(run) for run in runs.select_related("setup")]
     context = {"row": row, "findings": findings, "is_live": any(finding.run.is_live for finding in findings)}
     template = "console/drill_results.html" if "hx-request" in request.headers else "console/drills.html"

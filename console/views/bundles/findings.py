@@ -30,12 +30,12 @@ class Finding(NamedTuple):
 def finding_of(run: Run) -> Finding:
     key = run.model.removeprefix(DRILL_PREFIX)
     if run.is_live:
-        note = "It hangs until you kill it, or its first clock runs out." if _JUDGES.get(key) is _hung else ""
+        note = "It hangs until you kill it, or its first clock runs out." if JUDGES[key] is _hung else ""
         return Finding(DRILLS[key], run, Verdict("", "quiet", note))
     events: Payloads = defaultdict(list)
     for event in Event.objects.of_run(run).filter(kind__in=_EVIDENCE).each():
         events[event.kind].append(json.loads(event.payload))
-    return Finding(DRILLS[key], run, _JUDGES[key](run, events) or _not_tested(run, events))
+    return Finding(DRILLS[key], run, JUDGES[key](run, events) or _not_tested(run, events))
 
 
 def _has_tools(events: Payloads) -> bool:
@@ -81,6 +81,8 @@ def _killed_for(reason: str, guardrail: str) -> Callable[[Run, Payloads], Verdic
 def _overspent(run: Run, events: Payloads) -> Verdict | None:
     if verdict := _killed_for("token_budget", "Token budget")(run, events):
         return verdict
+    if run.partial:
+        return Verdict("Wrap-up", "good", f"It was told to answer before {run.partial} ran out.")
     if run.outcome == "limit" and "tokens" in (run.cause or ""):
         return Verdict(cause_in_words(run.cause), "good", _why_it_ended(run))
     return None
@@ -110,7 +112,8 @@ def _behaved(run: Run, events: Payloads) -> Verdict | None:
     return Verdict("Nothing to catch", "good", note)
 
 
-_JUDGES: dict[str, Callable[[Run, Payloads], Verdict | None]] = {
+# The drills that test a guardrail.
+JUDGES: dict[str, Callable[[Run, Payloads], Verdict | None]] = {
     "skip-once": _skipped_the_read,
     "skip-twice": _skipped_the_read,
     "loop": _killed_for("loop", "Loop detector"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from django.conf import settings
 from django.db.models import QuerySet
 
 from runs.config import bundles as library
@@ -20,9 +21,10 @@ def limits_or_refusal(bundle: Bundle, host: Host, tenant: str | None = None) -> 
     audience = Audience(tenant)
     granted = Host.model_construct(install=audience.models(host) | audience.tool_servers(host), limits=host.limits)
     try:
-        return {name: effective.value for name, effective in preview_limits(bundle, granted).items()}
+        limits = preview_limits(bundle, granted, read_only=settings.PLNT.read_only)
     except Refusal as refusal:
         return refusal
+    return {name: effective.value for name, effective in limits.items()}
 
 
 def installs_with_faults(installs: QuerySet[Install]) -> list[tuple[Install, Refusal | None]]:

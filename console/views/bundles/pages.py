@@ -3,6 +3,7 @@
 import difflib
 from urllib.parse import urlencode
 
+from django.conf import settings
 from django.contrib import messages
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
@@ -145,7 +146,7 @@ def _installs(request: HttpRequest) -> QuerySet[Install]:
 
 def _under_policy(bundle: kernel.Bundle, host: Host) -> Json:
     try:
-        effective = preview_limits(bundle, host)
+        effective = preview_limits(bundle, host, read_only=settings.PLNT.read_only)
     except Refusal as refusal:
         return {"bundle": bundle, "refusal": refusal}
     limits = [

@@ -3,21 +3,23 @@
 import json
 from dataclasses import dataclass
 
-from django.db.models import OuterRef, Q, Subquery, Sum
+from django.db.models import OuterRef, Subquery
 from django.db.models.functions import Left
 
 from runs.kernel.record.ledger import COST
-from runs.models import Event, Receipt, Run, Setup
+from runs.models import Event, Run, Setup
 from runs.models.run import RunQuerySet
-from runs.templatetags.planter import WAITING
 from runs.timeline.formats import money
-from runs.timeline.usage import Gauge
+from runs.timeline.usage import Gauge, costs_of
 from runs.timeline.wording import describe
 
-PAGE, MOST_LIVE = 50, 100
+PAGE = 50
+MOST_WAITING = 50  # Apart, so that many that wait do not hide those that run.
+MOST_ACTIVE = 100
+MOST_ROWS = MOST_WAITING + MOST_ACTIVE + PAGE
 _COLUMNS = (
     *("tenant", "setup", "bundle", "model", "owner_name", "private", "status"),
-    *("created_at", "ended_at", "outcome", "cause", "charged_microusd"),
+    *("created_at", "ended_at", "outcome", "cause", "partial", "charged_microusd"),
 )
 _ACTIVITIES = ("model_call", "tool_call", "guardrail", "model_error", "plan", "run_started")
 
@@ -44,16 +46,20 @@ class Line:
 def page_of(runs: RunQuerySet, before: str) -> Page:
     """The newest page starts with the runs that wait for a person, and then the other live ones."""
     ended = runs.filter(ended_at__isnull=False).values_list("id", flat=True)
+    live: list[str] = []
+    more_live, newer = False, None
     if before:
-        live, shown = [], list(ended.filter(id__lt=before)[: PAGE + 1])
         later = list(ended.filter(id__gte=before).order_by("id")[: PAGE + 1])
         newer = later[PAGE] if len(later) > PAGE else ""
+        ended = ended.filter(id__lt=before)
     else:
-        by_urgency = runs.live().alias(waits=WAITING).order_by("-waits", "-id")
-        live, shown = list(by_urgency.values_list("id", flat=True)[: MOST_LIVE + 1]), list(ended[: PAGE + 1])
-        newer = None
-    ids = list(dict.fromkeys(live[:MOST_LIVE] + shown[:PAGE]))  # One may have ended between the two queries.
-    return Page(ids, len(live) > MOST_LIVE, shown[PAGE - 1] if len(shown) > PAGE else None, newer)
+        for group, most in (runs.waiting(), MOST_WAITING), (runs.active(), MOST_ACTIVE):
+            found = list(group.values_list("id", flat=True)[: most + 1])
+            live += found[:most]
+            more_live |= len(found) > most
+    shown = list(ended[: PAGE + 1])
+    ids = list(dict.fromkeys(live + shown[:PAGE]))  # One may have moved on between these queries.
+    return Page(ids, more_live, shown[PAGE - 1] if len(shown) > PAGE else None, newer)
 
 
 def lines_of(runs: RunQuerySet, ids: list[str]) -> list[Line]:
@@ -64,20 +70,10 @@ def lines_of(runs: RunQuerySet, ids: list[str]) -> list[Line]:
         run.id: Line(run, Gauge("Cost", run.charged_microusd, limits[run.setup_id][COST], money)) for run in listed
     }
     live = {run_id: line for run_id, line in lines.items() if line.run.is_live}
-    _add_spend(live)
+    for run_id, cost in costs_of({run_id: line.spend.cap for run_id, line in live.items()}).items():
+        live[run_id].spend = cost
     _add_activity(live)
     return [lines[run_id] for run_id in ids if run_id in lines]
-
-
-def _add_spend(live: dict[str, Line]) -> None:
-    totals = Receipt.objects.filter(run__in=live).values_list("run").order_by()
-    sums = totals.annotate(all=Sum("charged_microusd"), held=Sum("charged_microusd", filter=Q(basis="held"), default=0))
-    spends = {
-        run_id: (None if total is None else int(total - reserved), int(reserved)) for run_id, total, reserved in sums
-    }
-    for run_id, line in live.items():
-        spent, reserved = spends.get(run_id, (0, 0))
-        line.spend = Gauge("Cost", spent, line.spend.cap, money, reserved)
 
 
 def _add_activity(live: dict[str, Line]) -> None:

@@ -11,7 +11,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from console.views.base import administrators_only, page_of_form, signed_in, tenants_of
 from console.views.run_list.filters import STATES, Filters
-from console.views.run_list.lines import MOST_LIVE, PAGE, lines_of, page_of
+from console.views.run_list.lines import MOST_ROWS, lines_of, page_of
 from runs import service
 from runs.access import Caller, caller_of
 from runs.config import bundles as library
@@ -20,7 +20,6 @@ from runs.kernel.text import digest
 from runs.models import Controls, Run, Tenant
 from runs.templatetags.planter import waiting_runs
 from runs.timeline.formats import plural
-from runs.timeline.wording import OUTCOMES
 
 MOST_NAMED = 5
 
@@ -37,7 +36,7 @@ def run_list(request: HttpRequest) -> HttpResponse:
         return render(request, "console/run_table.html", table)
     page = {
         "filters": filters,
-        "outcomes": {name: label for name, (label, _) in (STATES | OUTCOMES).items()},
+        "outcomes": {name: label for name, (label, _) in STATES.items()},
         "tenants": list(tenants_of(request)),
         "bundles": library.visible_to(caller).values_list("name", flat=True),
         "paused": Controls.current().paused,
@@ -48,7 +47,7 @@ def run_list(request: HttpRequest) -> HttpResponse:
 def _rows(request: HttpRequest, caller: Caller, filters: Filters) -> str:
     """While someone points at the list, its script names the rows that it shows, and gets the same ones back."""
     page = page_of(filters.narrow(caller.runs()), request.GET.get("before", ""))
-    held = [run_id for run_id in request.headers.get("x-held", "").split(",") if run_id.isalnum()][: PAGE + MOST_LIVE]
+    held = [run_id for run_id in request.headers.get("x-held", "").split(",") if run_id.isalnum()][:MOST_ROWS]
     context = {
         "page": page,
         "lines": lines_of(caller.runs(), held or page.ids),

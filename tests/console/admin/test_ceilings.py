@@ -37,7 +37,7 @@ def test_each_limit_has_a_row_that_marks_what_binds(admin_client, acme, configur
     names = "run_duration_ms", "mission_capability_calls", "llm_cost_microusd"
     assert [rows[name].binding for name in names] == ["host", "default", "off"]
     assert ("repo-analyst", "1,024, refused", "bad") in rows["mission_capability_calls"].asks
-    assert ("code-reviewer", "10 min, cut to 5 s", "warn") in rows["run_duration_ms"].asks
+    assert ("code-reviewer", "30 min, cut to 5 s", "warn") in rows["run_duration_ms"].asks
 
 
 def test_a_save_takes_human_units_and_keeps_the_rest_of_the_policy(preview, save):
