@@ -1,7 +1,7 @@
-"""Budgets that many runs share: a tenant's, and that of all the playground's visitors.
+"""Budgets that many runs share: a tenant's, that of all the playground's visitors, and a comparison's cap.
 
 A budget has no counter of its own. Its limit is read from the configuration in force and its use from `Spend`, so
-setting or changing one alters nothing but the limit.
+setting or changing one alters nothing but the limit. A cap's use is kept in its comparison's row, in the same way.
 """
 
 from collections.abc import Collection
@@ -16,8 +16,10 @@ from runs.access import VISITOR_PREFIX
 from runs.kernel.errors import Stop
 from runs.kernel.record.ledger import Receipt, Shortage, Unit
 from runs.models import Controls, Spend, Tenant
+from runs.models.comparison import Comparison
 
 VISITORS, OPERATOR = VISITOR_PREFIX, ""  # Payers that no tenant can be called.
+CAP = "comparison_cost_microusd"
 Period = Literal["hour", "day", "month"]
 _TENANTS = Tenant._meta.db_table
 _SUMS = {
@@ -84,6 +86,48 @@ class Budget:
             limit=self.name,
             value=self.limit,
             needed=needed,
+            remaining=self.left,
+            unit=self.unit,
+        )
+
+
+@dataclass(slots=True)
+class Cap:
+    """What one comparison's runs may cost between them."""
+
+    limit: int
+    settled: int
+    held: int
+    unit: Unit = "microusd"
+
+    @classmethod
+    def of(cls, comparison: str) -> "Cap":
+        """A comparison that has been deleted has nothing left."""
+        rows = Comparison.objects.filter(id=comparison).values_list("cap_microusd", "settled_microusd", "held_microusd")
+        return cls(*rows.first() or (0, 0, 0))
+
+    @property
+    def left(self) -> int:
+        """Not counting calls in flight."""
+        return max(0, self.limit - self.settled)
+
+    def need_of(self, asked: Receipt) -> Shortage:
+        return Shortage(CAP, asked.reserved(self.unit), self.unit)
+
+    def refusal(self, asked: Receipt) -> Stop | None:
+        """If the call would not fit even with no other in flight."""
+        if asked.reserved_microusd is None:
+            message = f"A comparison has a cost cap, but the model {asked.model} has no price to count."
+            return Stop("error", "host/model_unpriced", message, "Give the model a reservation_tariff; it may be zero.")
+        if asked.reserved_microusd <= self.left:
+            return None
+        return Stop(
+            "limit",
+            "run/limit_exceeded",
+            f"{self.need_of(asked).words(self.limit, self.left)}; compare again with a higher cap",
+            limit=CAP,
+            value=self.limit,
+            needed=asked.reserved_microusd,
             remaining=self.left,
             unit=self.unit,
         )

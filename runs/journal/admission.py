@@ -46,6 +46,8 @@ class NewRun:
     quota: Callable[[Terms], None] | None = None  # Taken in the same transaction. It raises `Refusal`.
     continues: Run | None = None
     id: str = field(default_factory=new_id)
+    private: bool = False  # Even if its bundle is not.
+    comparison: str | None = None  # Whose cost cap it shares.
 
     @property
     def payer(self) -> str:
@@ -92,9 +94,10 @@ class NewRun:
             "model": terms.agent.model or "",
             "owner": self.caller.id,
             "owner_name": self.caller.name,
-            "private": terms.is_private or bool(self.continues and self.continues.private),
+            "private": self.private or terms.is_private or bool(self.continues and self.continues.private),
             "job": self.continues.job if self.continues else self.id,
             "continues": self.continues.id if self.continues else None,
+            "comparison": self.comparison,
             "status": status,
             "runner": runner,
             "idempotency_key": self.idempotency_key,

@@ -2,7 +2,7 @@
 
 A call is granted if it fits beside what is settled, what is held, and what the calls ahead of it in line need. It is
 refused if it would not fit beside what is settled alone. Otherwise it takes a place in line. The line is a table, so
-the order holds across processes.
+the order holds across processes. A call in a comparison must fit its cap too, by the same rule and in the same line.
 """
 
 import asyncio
@@ -13,11 +13,11 @@ from django.db.backends.utils import CursorWrapper
 from django.utils import timezone
 
 from runs import budgets, db
-from runs.budgets import Budget
+from runs.budgets import Budget, Cap
 from runs.journal import tables
 from runs.journal.postings import Postings, Source
 from runs.kernel.errors import Stop
-from runs.kernel.record.ledger import Receipt, Shortage, Unit
+from runs.kernel.record.ledger import Receipt, Shortage
 from runs.models import PlaceInLine
 from runs.models.fields import new_id
 
@@ -38,9 +38,11 @@ class Account:
 class Draw:
     """One attempt's reservation. It is changed on the event loop alone, and between commits it tells what is stored."""
 
-    def __init__(self, account: Account, run_id: str, bundle: str, held: Receipt, is_drill: bool) -> None:
+    def __init__(
+        self, account: Account, run_id: str, bundle: str, held: Receipt, is_drill: bool, comparison: str | None = None
+    ) -> None:
         self.account = account
-        self.source = Source(run_id, account.payer, bundle)
+        self.source = Source(run_id, account.payer, bundle, comparison)
         self.held = held
         self.is_drill = is_drill
         self.answered = asyncio.Event()  # It is decided, or in line.
@@ -105,7 +107,7 @@ class Round:
         postings = Postings()
         for draw in closed:
             postings.change(draw.source, draw.day or self._day, draw.held if draw.day else None, draw.settled)
-        if any(self._budgets.values()) or any(account.waiting for account in self.accounts.values()):
+        if self._counts_are_shared():
             db.lock_shared_counts()
             postings.write(cursor)  # First, so that what these release is there for the others.
             postings = Postings()
@@ -126,59 +128,79 @@ class Round:
         for draw, verdict, place in self._verdicts:
             draw.hear(verdict, self._day, place)
 
+    def _counts_are_shared(self) -> bool:
+        return (
+            any(self._budgets.values())
+            or any(account.waiting for account in self.accounts.values())
+            or any(draw.source.comparison for draw in (*self.new, *self._closed))
+        )
+
     def _judge_all(self, cursor: CursorWrapper) -> None:
         lines = {payer: _Line(found) for payer, found in self._budgets.items()}
+        comparing = {draw.account.payer for draw in self.new if draw.source.comparison}
         for payer, line in lines.items():
             waiting = self.accounts[payer].waiting
-            if line.budgets or waiting:
+            if line.budgets or waiting or payer in comparing:
                 self._serve(cursor, payer, line, waiting)
         for draw in self.new:
             if not draw.decided.is_set():
-                verdict = None if draw.is_drill else lines[draw.account.payer].judge(draw.held)
+                verdict = None if draw.is_drill else lines[draw.account.payer].judge(draw)
                 self._verdicts.append((draw, verdict, new_id() if isinstance(verdict, Shortage) else None))
 
     def _serve(self, cursor: CursorWrapper, payer: str, line: "_Line", own: dict[str, Draw]) -> None:
         for budget in line.budgets:
             budget.read_use()
-        cursor.execute(f"SELECT id, microusd, tokens FROM {_LINE} WHERE payer = %s ORDER BY id", [payer])
-        for place, microusd, tokens in cursor.fetchall():
+        cursor.execute(f"SELECT id, microusd, tokens, comparison FROM {_LINE} WHERE payer = %s ORDER BY id", [payer])
+        for place, microusd, tokens, comparison in cursor.fetchall():
             if (draw := own.get(place)) is None:
-                line.keep(microusd, tokens)
-            elif not isinstance(verdict := line.judge(draw.held), Shortage):
+                line.keep(microusd, tokens, comparison)
+            elif not isinstance(verdict := line.judge(draw), Shortage):
                 self._verdicts.append((draw, verdict, None))
 
     def _write_line(self, cursor: CursorWrapper) -> None:
         _leave_line(cursor, [draw.place for draw, _, _ in self._verdicts if draw.place])
-        joining = [
-            (place, draw.source.payer, draw.source.run_id, draw.held.reserved("microusd"), draw.held.reserved_tokens)
-            for draw, _, place in self._verdicts
-            if place
-        ]
-        tables.insert(cursor, _LINE, ("id", "payer", "run_id", "microusd", "tokens"), joining)
+        joining = [(place, *_claim_of(draw)) for draw, _, place in self._verdicts if place]
+        tables.insert(cursor, _LINE, ("id", "payer", "run_id", "comparison", "microusd", "tokens"), joining)
+
+
+def _claim_of(draw: Draw) -> tuple[str, str, str | None, int, int]:
+    source, held = draw.source, draw.held
+    return source.payer, source.run_id, source.comparison, held.reserved("microusd"), held.reserved_tokens
 
 
 class _Line:
-    """One payer's calls, judged in the order in which they came."""
+    """One payer's calls, judged in the order in which they came. Those that are granted in this commit, and those
+    that wait, are ahead of the next."""
 
     def __init__(self, found: list[Budget]) -> None:
         self.budgets = found
-        self._ahead: Counter[Unit] = Counter()  # Granted in this commit, or kept for calls that wait.
+        self._caps: dict[str, Cap] = {}
+        self._ahead: Counter[str] = Counter()  # By unit, and in microUSD by comparison.
 
-    def keep(self, microusd: int, tokens: int) -> None:
+    def keep(self, microusd: int, tokens: int, comparison: str | None) -> None:
         self._ahead["microusd"] += microusd
         self._ahead["tokens"] += tokens
+        if comparison:
+            self._ahead[comparison] += microusd
 
-    def judge(self, asked: Receipt) -> Verdict:
-        for budget in self.budgets:
+    def judge(self, draw: Draw) -> Verdict:
+        asked, comparison = draw.held, draw.source.comparison
+        binding: list[tuple[Budget | Cap, int]] = [(budget, self._ahead[budget.unit]) for budget in self.budgets]
+        if comparison:
+            binding.append((self._cap_of(comparison), self._ahead[comparison]))
+        for budget, _ in binding:
             if refusal := budget.refusal(asked):
                 return refusal
-        lacking = next((budget for budget in self.budgets if self._lacks_room(budget, asked)), None)
-        self.keep(asked.reserved("microusd"), asked.reserved_tokens)
-        return lacking.need_of(asked) if lacking else None
+        self.keep(asked.reserved("microusd"), asked.reserved_tokens, comparison)
+        for budget, ahead in binding:
+            if asked.reserved(budget.unit) > max(0, budget.left - budget.held - ahead):
+                return budget.need_of(asked)
+        return None
 
-    def _lacks_room(self, budget: Budget, asked: Receipt) -> bool:
-        needed = asked.reserved(budget.unit)
-        return needed > max(0, budget.left - budget.held - self._ahead[budget.unit])
+    def _cap_of(self, comparison: str) -> Cap:
+        if comparison not in self._caps:
+            self._caps[comparison] = Cap.of(comparison)
+        return self._caps[comparison]
 
 
 def _leave_line(cursor: CursorWrapper, places: list[str]) -> None:

@@ -1,16 +1,19 @@
-"""The one way in which receipts are written: together with the change that they make to `Spend`."""
+"""The one way in which receipts are written: together with the change that they make to `Spend`, and to
+what their comparison has used of its cap."""
 
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from django.db import connection
 from django.db.backends.utils import CursorWrapper
+from django.db.models import F
 
 from runs import budgets, db
 from runs.journal import tables
 from runs.kernel.documents.host import DRILL_PREFIX
 from runs.kernel.record import ledger
 from runs.models import PlaceInLine, Receipt, Run, Spend
+from runs.models.comparison import Comparison
 
 _KEY = "payer", "day", "bundle", "model"
 _AMOUNTS = "measured_microusd", "upper_bound_microusd", "held_microusd", "settled_tokens", "held_tokens"
@@ -24,6 +27,7 @@ class Source(NamedTuple):
     run_id: str
     payer: str
     bundle: str
+    comparison: str | None = None
 
 
 class Postings:
@@ -33,6 +37,7 @@ class Postings:
         self._receipts: list[tuple[str, str, ledger.Receipt]] = []
         self._withdrawn: list[tuple[str, int]] = []
         self._sums: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
+        self._capped: dict[str, Counter[str]] = defaultdict(Counter)  # By comparison.
 
     def change(self, source: Source, day: str, old: ledger.Receipt | None, new: ledger.Receipt | None) -> None:
         """`old` is the attempt's receipt as it is stored."""
@@ -51,6 +56,8 @@ class Postings:
         # In one order, so that two processes' commits cannot deadlock.
         rows = [(*key, *(sums[name] for name in _AMOUNTS)) for key, sums in sorted(self._sums.items())]
         tables.insert(cursor, _SPEND, (*_KEY, *_AMOUNTS), rows, _ADD)
+        for comparison, sums in self._capped.items():
+            Comparison.objects.filter(id=comparison).update(**{name: F(name) + sums[name] for name in sums})
 
     def _add(self, source: Source, day: str, receipt: ledger.Receipt, sign: int) -> None:
         if receipt.basis == "free" or receipt.model.startswith(DRILL_PREFIX):
@@ -58,12 +65,15 @@ class Postings:
         sums = self._sums[source.payer, day, source.bundle, receipt.model]
         sums[f"{receipt.basis}_microusd"] += sign * receipt.charged("microusd")
         sums["held_tokens" if receipt.basis == "held" else "settled_tokens"] += sign * receipt.charged_tokens
+        if source.comparison:
+            column = "held_microusd" if receipt.basis == "held" else "settled_microusd"
+            self._capped[source.comparison][column] += sign * receipt.charged("microusd")
 
 
 def charge_in_full(run: Run) -> None:
     """For a run that no runner will end: what it holds may have been sent, and what waits never will be."""
     postings = Postings()
-    source = Source(run.id, budgets.payer_of(run.tenant_id, run.owner), run.bundle)
+    source = Source(run.id, budgets.payer_of(run.tenant_id, run.owner), run.bundle, run.comparison)
     db.lock_shared_counts()
     for row in run.receipts.filter(basis="held"):
         held = row.load()

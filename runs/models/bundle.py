@@ -15,6 +15,7 @@ class BundleVersion(models.Model):
     files = JsonText()
     created_by = models.CharField(max_length=200)
     created_at = models.DateTimeField(auto_now_add=True)
+    is_draft = models.BooleanField(default=False, db_default=False)  # Tried out, but saved by no administrator.
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["name", "digest"], name="one_version_per_digest")]
@@ -46,11 +47,12 @@ class Bundle(models.Model):
 
 
 class Install(models.Model):
-    """A tenant's use of a bundle. It follows the bundle's current version."""
+    """A tenant's use of a bundle. Unless it is pinned to a version, it follows the current one."""
 
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="installs")
     bundle = models.ForeignKey(Bundle, models.CASCADE, related_name="installs")
     config = models.JSONField("settings", default=dict, blank=True)
+    version = models.ForeignKey(BundleVersion, models.PROTECT, null=True, blank=True, related_name="+")
 
     class Meta:
         ordering = ["bundle"]
@@ -58,3 +60,7 @@ class Install(models.Model):
 
     def __str__(self) -> str:
         return f"{self.bundle_id} for {self.tenant_id}"
+
+    @property
+    def in_use(self) -> BundleVersion:
+        return self.version or self.bundle.current

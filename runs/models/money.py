@@ -72,6 +72,7 @@ class PlaceInLine(models.Model):
     run_id = models.CharField(max_length=32)
     microusd = models.PositiveBigIntegerField()
     tokens = models.PositiveBigIntegerField()
+    comparison = models.CharField(max_length=32, null=True)
 
     def __str__(self) -> str:
         return f"a call of run {self.run_id}"

@@ -65,6 +65,7 @@ class Run(models.Model):
     created_at = models.DateTimeField()
     job = models.CharField(max_length=32, null=True)  # The first run of those that it continues. None: no transcript.
     continues = models.CharField(max_length=32, null=True)
+    comparison = models.CharField(max_length=32, null=True)  # Whose cost cap it shares.
     waiting_since = models.DateTimeField(null=True)  # While it waits for a person: when it first asked.
 
     # Set once, when it ends.
