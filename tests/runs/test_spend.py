@@ -14,24 +14,31 @@ from console.operations import retention
 from runs import budgets
 from runs.journal.draws import Account, Draw, Round
 from runs.journal.recovery import close_unattended
+from runs.kernel.documents.host import Tariff
 from runs.kernel.errors import Stop
 from runs.kernel.limits.catalog import CATALOG
 from runs.kernel.messages import Usage
 from runs.kernel.record import ledger
-from runs.kernel.record.prices import Prices
+from runs.kernel.record.prices import prices_of
 from runs.models import BundleVersion, PlaceInLine, Receipt, Run, Session, Setup, Spend, Tenant
+from runs.models.comparison import Comparison
 from tests.support.planter import ROOT, SQLITE, Installation
 
-PER_TOKEN = Prices(*[10**12] * 4)
+PER_TOKEN = prices_of(Tariff(currency="USD", input_per_million=1, output_per_million=1))
 
 
 class Process:
     """A runner with one run, whose commits happen when the test says so."""
 
-    def __init__(self, setup):
+    def __init__(self, setup, comparison=None):
         session = Session.objects.create(created_at=timezone.now(), choice={})
         self.run = Run.objects.create(
-            session=session, setup=setup, tenant_id="team", bundle="reviewer", created_at=timezone.now()
+            session=session,
+            setup=setup,
+            tenant_id="team",
+            bundle="reviewer",
+            created_at=timezone.now(),
+            comparison=comparison,
         )
         self.account = Account("team")
         self.ledger = ledger.Ledger()
@@ -39,7 +46,7 @@ class Process:
 
     def draw(self, microusd):
         held = self.ledger.ask("a", "main", PER_TOKEN, microusd, 0)
-        self.open.append(Draw(self.account, self.run.id, "reviewer", held, is_drill=False))
+        self.open.append(Draw(self.account, self.run.id, "reviewer", held, False, self.run.comparison))
         self.new.append(self.open[-1])
 
     def close(self, draw, settled):
@@ -143,6 +150,22 @@ def test_a_call_cannot_take_the_room_that_another_process_has_waited_for(setup):
     here.draw(60)
     assert not here.commit()
     assert there.commit()
+
+
+def test_a_comparison_s_cap_holds_across_processes_and_crashes_and_binds_no_other_run(setup):
+    comparison = Comparison.objects.create(tenant_id="team", repeats=1, concurrency=2, cap_microusd=100)
+    here, there, outsider = Process(setup, comparison.id), Process(setup, comparison.id), Process(setup)
+    here.draw(60)
+    assert here.commit()
+    there.draw(60)
+    assert not there.commit() and there.open[0].shortage.limit == budgets.CAP
+    outsider.draw(500)
+    assert outsider.commit()
+    here.crash()
+    assert not there.commit()
+    assert (there.open[0].refusal.limit, there.open[0].refusal.remaining) == (budgets.CAP, 40)
+    comparison.refresh_from_db()
+    assert (comparison.settled_microusd, comparison.held_microusd, budgets.charged("team", "day")) == (60, 0, 560)
 
 
 def test_a_new_tenant_does_not_inherit_a_deleted_one_s_spend(setup):
