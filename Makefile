@@ -1,12 +1,12 @@
 PYTHON ?= $(shell command -v python3.11 || echo python3)
 BIN := .venv/bin
 
-.PHONY: setup run test test-live lint bench cluster generated
+.PHONY: setup run test test-live test-storm lint bench cluster generated
 
 setup: .venv/installed
 
 .venv/installed: requirements.txt requirements-dev.txt
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Planter needs Python 3.11. Name it: make PYTHON=/path/to/python3.11")'
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Planter needs Python 3.11 or later. Name it: make PYTHON=/path/to/python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r requirements-dev.txt
 	@printf '#!/bin/sh\nexec "$(CURDIR)/$(BIN)/python" "$(CURDIR)/manage.py" "$$@"\n' > $(BIN)/planter && chmod +x $(BIN)/planter
@@ -22,6 +22,9 @@ test: setup
 
 test-live: setup
 	$(BIN)/python -m pytest -m live tests/live $(ARGS)
+
+test-storm: setup
+	$(BIN)/python -m pytest -s -m storm tests/faults/test_storm.py $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -10,6 +10,7 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.RemoveIndex(model_name="run", name="ended_runs"),
         migrations.CreateModel(
             name="Approval",
             fields=[
@@ -124,5 +125,25 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="transcriptentry",
             constraint=models.UniqueConstraint(fields=("run", "number"), name="one_entry_per_number"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("ended_at__isnull", False)),
+                fields=[
+                    "id",
+                    "ended_at",
+                    "outcome",
+                    "cause",
+                    "partial",
+                    "withheld",
+                    "charged_microusd",
+                    "bundle",
+                    "tenant",
+                    "owner",
+                    "private",
+                ],
+                name="ended_runs",
+            ),
         ),
     ]

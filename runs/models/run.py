@@ -110,6 +110,7 @@ class Run(models.Model):
                     "ended_at",
                     "outcome",
                     "cause",
+                    "partial",
                     "withheld",
                     "charged_microusd",
                     "bundle",

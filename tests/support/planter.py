@@ -208,6 +208,21 @@ class RemoteRun:
     def kill(self):
         return self.api.post(f"{self.session}/kill").json()["killed"]
 
+    def waiting(self):
+        """Its open approvals, once it waits."""
+        return wait_for(lambda: (run := self.now())["status"] == "waiting" and run["approvals"])
+
+    def decide(self, approval, allow=True, **more):
+        path = f"{self.tenant.path}/runs/{self.id}/approvals/{approval['id']}"
+        return self.api.post(path, json={"allow": allow} | more)
+
+    def post_continue(self):
+        return self.api.post(f"{self.tenant.path}/runs/{self.id}/continue")
+
+    def continued(self):
+        self.ended()
+        return RemoteRun(self.tenant, self.session_id, self.post_continue().raise_for_status().json()["run_id"])
+
     def then(self, text):
         self.ended()
         response = self.api.post(f"{self.session}/messages", json={"text": getattr(text, "cue", text)})
