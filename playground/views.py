@@ -1,6 +1,7 @@
 """The playground's one screen, and the parts of it that htmx loads."""
 
 from dataclasses import replace
+from functools import partial
 
 from asgiref.sync import async_to_sync
 from django.conf import settings
@@ -11,6 +12,7 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 
 from playground.menu import Menu
 from playground.outlook import outlook_of
+from playground.quotas import take_quota
 from runs import service
 from runs.access import Caller, address_of_request, caller_of, named_caller_of, not_found
 from runs.config.prepare import SessionOptions, place_of
@@ -61,6 +63,22 @@ def run_again(request: HttpRequest, run_id: str) -> HttpResponse:
     return _send(request, menu, replace(menu.new_run(run.message, address_of_request(request)), input=run.input), None)
 
 
+@require_POST
+def continue_run(request: HttpRequest, run_id: str) -> HttpResponse:
+    caller = caller_of(request)
+    run = caller.run(run_id)
+    new = service.continuing(caller, run)
+    if new.choice.visitor:
+        new.caller = replace(caller, id=run.session.owner)
+        if not caller.is_admin:
+            Menu(new.caller, {}).ensure_open()
+            new.quota = partial(take_quota, new.caller, address_of_request(request), is_free=run.is_drill)
+    started = async_to_sync(service.start_run)(new)
+    if new.choice.playground and caller.owns(run.session.owner) and request.POST.get("then") != "run":
+        return redirect("conversation", started.session_id)
+    return redirect("run", started.run_id)
+
+
 @require_safe
 def setup(request: HttpRequest) -> HttpResponse:
     menu = _open_menu(caller_of(request), request)
@@ -98,7 +116,7 @@ def _open_menu(caller: Caller, request: HttpRequest, *, repl: bool = False) -> M
 
 def _own_session(caller: Caller, session_id: str) -> Session:
     session = caller.session(session_id)
-    if session.owner != caller.id:
+    if not caller.owns(session.owner):
         raise not_found("conversation of yours")
     return session
 
@@ -156,6 +174,7 @@ urlpatterns = [
     path("", playground, name="playground"),
     path("<id:session_id>/", playground, name="conversation"),
     path("again/<id:run_id>/", run_again, name="run-again"),
+    path("continue/<id:run_id>/", continue_run, name="playground-continue"),
     path("setup/", setup, name="playground-setup"),
     path("repl/", repl, name="playground-repl"),
     path("files/", files, name="playground-files"),

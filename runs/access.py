@@ -7,7 +7,10 @@ from importlib import import_module
 
 from django.conf import settings
 from django.contrib import auth
+from django.contrib.auth.models import User
+from django.db import transaction
 from django.db.models import Q
+from django.dispatch import receiver
 from django.http import HttpRequest, parse_cookie
 
 from runs.kernel.errors import Refusal
@@ -33,6 +36,18 @@ class Caller:
     def is_visitor(self) -> bool:
         return self.id.startswith(VISITOR_PREFIX)
 
+    @property
+    def visitor_id(self) -> str:
+        """The owner of what it starts on a visitor's terms. Such runs count toward the visitors' budgets."""
+        return self.id if self.is_visitor else VISITOR_PREFIX + self.id
+
+    @property
+    def ids(self) -> list[str]:
+        return sorted({self.id, self.visitor_id})
+
+    def owns(self, owner: str) -> bool:
+        return owner in self.ids
+
     def belongs_to(self, tenant: str) -> bool:
         return self.is_admin or tenant in self.tenants
 
@@ -40,7 +55,7 @@ class Caller:
         runs = Run.objects.all()
         if self.is_admin:
             return runs
-        own = Q(owner=self.id)
+        own = Q(owner__in=self.ids)
         if not self.tenants:
             return runs.filter(own, tenant=None)
         # A former member's own runs stay with the tenant.
@@ -59,8 +74,8 @@ class Caller:
         raise not_found("session")
 
     def _may_see(self, session: Session) -> bool:
-        related = session.tenant_id in self.tenants if session.tenant_id else session.owner == self.id
-        return related and not session.runs.filter(private=True).exclude(owner=self.id).exists()
+        related = session.tenant_id in self.tenants if session.tenant_id else self.owns(session.owner)
+        return related and not session.runs.filter(private=True).exclude(owner__in=self.ids).exists()
 
 
 OPERATOR = Caller("command-line", "the command line", is_admin=True)
@@ -74,9 +89,22 @@ def caller_of(request: HttpRequest) -> Caller:
     user = request.user
     if user.is_authenticated:
         tenants = frozenset(user.tenants.values_list("id", flat=True))
-        return Caller(f"user:{user.pk}", user.get_username(), user.is_superuser, tenants)
+        return Caller(_id_of(user), user.get_username(), user.is_superuser, tenants)
     visitor = request.session.get(_VISITOR_KEY)
     return Caller(VISITOR_PREFIX + visitor, f"visitor {visitor[:4]}") if visitor else STRANGER
+
+
+def _id_of(user: User) -> str:
+    return f"user:{user.pk}"
+
+
+@receiver(auth.user_logged_in)
+def _keep_what_the_visitor_made(request: HttpRequest, user: User, **_: object) -> None:
+    if visitor := request.session.pop(_VISITOR_KEY, None):
+        with transaction.atomic():
+            runs = Run.objects.filter(owner=VISITOR_PREFIX + visitor)
+            Session.objects.filter(id__in=runs.values("session")).update(owner=VISITOR_PREFIX + _id_of(user))
+            runs.update(owner=VISITOR_PREFIX + _id_of(user))
 
 
 def named_caller_of(request: HttpRequest) -> Caller:
