@@ -17,7 +17,7 @@ from console.views.errors import problem
 from runs import budgets
 from runs.access import address_of_request
 from runs.kernel.text import digest
-from runs.models import Controls, SignInTries
+from runs.models import SignInTries
 
 # Failed tries in an hour. The last, for one name from everywhere, is high so that a stranger cannot easily lock it.
 MOST_PER_NAME_AND_ADDRESS, MOST_PER_ADDRESS, MOST_PER_NAME = 10, 50, 200
@@ -44,9 +44,6 @@ class SignInForm(AuthenticationForm):
 
 class SignIn(LoginView):
     form_class = SignInForm
-
-    def get_context_data(self, **more: Any) -> dict[str, Any]:
-        return super().get_context_data(playground_open=Controls.current().playground_open, **more)
 
     def form_invalid(self, form: AuthenticationForm) -> HttpResponse:
         response = super().form_invalid(form)

@@ -32,7 +32,7 @@ RANGES: dict[str, tuple[str, budgets.Period, int]] = {
 class Tally:
     """Of the runs that started in one bucket."""
 
-    outcomes: Counter[str] = field(default_factory=Counter)
+    outcomes: Counter[str | None] = field(default_factory=Counter)
     trips: Counter[str | None] = field(default_factory=Counter)
     charged: int = 0
     charged_by_live_runs: int = 0

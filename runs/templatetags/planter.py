@@ -12,7 +12,7 @@ from django.utils.safestring import SafeString
 from runs.access import caller_of
 from runs.kernel.documents.manifest import PARSERS
 from runs.kernel.limits.units import dollars
-from runs.models import Run
+from runs.models import Controls, Run
 from runs.timeline import formats, markup, wording
 from runs.timeline.rows import LANE_COLOURS
 
@@ -69,6 +69,11 @@ def run_pill(run: Run) -> SafeString:
 def waiting_runs(request: HttpRequest) -> int:
     """How many of the runs that this person may see wait for an approval."""
     return caller_of(request).runs().waiting().count()
+
+
+@register.filter
+def may_open_playground(request: HttpRequest) -> bool:
+    return request.user.is_authenticated or Controls.current().playground_open
 
 
 @register.filter

@@ -7,7 +7,7 @@ from django.test import Client
 from console.models import Submission
 from console.views.tenants.forms import WorkspaceForm
 from runs.config import tenants
-from runs.models import ApiKey, AuditEntry, Tenant, Workspace
+from runs.models import ApiKey, AuditEntry, Controls, Tenant, Workspace
 from tests.support.pages import fields_of, text_of
 
 PAGE = "/tenants/acme/"
@@ -127,3 +127,9 @@ def test_a_button_for_what_has_gone_says_so(admin_client, acme):
 def test_a_form_sent_after_signing_out_leads_back_to_its_page(client, db):
     sent = client.post("/runs/pause/", {"paused": "1"}, headers={"referer": "http://testserver/runs/?q=a"})
     assert sent.url == "/sign-in/?next=/runs/%3Fq%3Da"
+
+
+@pytest.mark.parametrize("is_open", [True, False])
+def test_a_stranger_is_led_to_the_playground_only_while_it_is_open(client, db, is_open):
+    Controls.objects.create(pk=1, playground_open=is_open)
+    assert ("playground" in text_of(client.get("/sign-in/")).lower()) == is_open

@@ -83,6 +83,6 @@ def _caused_by(cause: str) -> Q:
     if cause == PARTIAL:
         return STATES[PARTIAL][1]
     lists = Run.objects.filter(trips__isnull=False).order_by().values_list("trips", flat=True).distinct()
-    matching = [trips for trips in lists if any(cause in (trip, trip_of(trip)) for trip in trips)]
+    matching = [trips for trips in lists if any(cause in (trip, trip_of(trip)) for trip in trips or ())]
     of_an_agent = Run.objects.filter(trips__isnull=False, trips__in=matching).values("id")
     return (Q(outcome="limit") if cause == A_LIMIT else Q(cause=cause)) | Q(id__in=of_an_agent)

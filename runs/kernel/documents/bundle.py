@@ -15,8 +15,9 @@ from runs.kernel.text import Json, clean, digest, suggestion
 
 PARENT = "parent"
 PROMPT_FILE = "prompt.md"
+OUTPUT_SCHEMA_FILE = "output_schema.json"
 _README = "README.md"
-KNOWN_FILES = (*PARSERS, PROMPT_FILE, SCHEMA_FILE, _README)
+KNOWN_FILES = (*PARSERS, PROMPT_FILE, SCHEMA_FILE, OUTPUT_SCHEMA_FILE, _README)
 MAX_FILES = 100
 _FILE_NAME = re.compile(r"\w[\w. -]*(/\w[\w. -]*)*")
 
@@ -100,9 +101,9 @@ def _known_among(names: Collection[str]) -> dict[str, str]:
         if known in found:
             raise Refusal(INVALID, f"{found[known]} and {name}: both could be {known}; remove one")
         found[known] = name
-    missing = [known for known in KNOWN_FILES if known not in found and known not in (PROMPT_FILE, _README)]
-    if found.keys() & PARSERS.keys():
-        missing = [known for known in missing if known not in PARSERS]
+    missing = [] if found.keys() & PARSERS.keys() else list(PARSERS)
+    if SCHEMA_FILE not in found:
+        missing.append(SCHEMA_FILE)
     for known in missing:
         _refuse_lookalike(known, [name for name in names if name not in found.values() and "/" not in name])
     return found
