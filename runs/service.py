@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -16,12 +18,12 @@ from runs.budgets import payer_of
 from runs.config import policy
 from runs.config.cache import ConfigCache
 from runs.config.continuing import prepare_continuing
-from runs.config.prepare import Prepared, SessionOptions, prepare, recipe_for
+from runs.config.prepare import Prepared, SessionOptions, prepare, prepare_capped, prepare_recipe, recipe_for
 from runs.journal import waiting
 from runs.journal.admission import NewRun, Repeated, insert_session
 from runs.journal.recovery import close_unattended
 from runs.kernel.errors import Refusal, Stop
-from runs.kernel.limits.catalog import CATALOG, WORD_BYTES
+from runs.kernel.limits.catalog import WORD_BYTES
 from runs.kernel.missions.repl import Repl
 from runs.kernel.record.past import Decision
 from runs.kernel.run import Program
@@ -52,12 +54,20 @@ def open_session(caller: Caller, choice: SessionOptions) -> str:
 
 
 async def start_run(
-    new: NewRun, snapshot: ConfigCache | None = None, *, program: Program | None = None, here: bool = False
+    new: NewRun,
+    snapshot: ConfigCache | None = None,
+    *,
+    program: Program | None = None,
+    here: bool = False,
+    caps: Mapping[str, int] | None = None,
 ) -> Started:
-    """Raises `Refusal`, and then no run exists. With `here` or a `program`, this process hosts it even in a cluster."""
+    """Raises `Refusal`, and then no run exists. With `here` or a `program`, this process hosts it even in a cluster.
+
+    `caps` lower limits for this run alone. Each is a valid value of a limit that a manifest could name.
+    """
     snapshot = snapshot or await db.read(ConfigCache.current)
     try:
-        prepared = await _prepare(new, snapshot)
+        prepared = await _prepare(new, snapshot, caps)
         # In a task of its own: once the run is stored it must be hosted, even if this caller has gone.
         await asyncio.shield(runner().spawn(_hand_over(new, prepared, program, here)))
     except Stop as unstored:
@@ -91,12 +101,16 @@ async def decide(
     runner().spawn(runner().take_up_decided())
 
 
-async def _prepare(new: NewRun, snapshot: ConfigCache) -> Prepared:
-    if pause := await snapshot.aget(_pause_for, new.choice.tenant):
+async def _prepare(new: NewRun, snapshot: ConfigCache, caps: Mapping[str, int] | None) -> Prepared:
+    if pause := await snapshot.aget(pause_for, new.choice.tenant):
         raise Refusal("host/paused", pause, 503)
     if new.continues:
-        return await db.call(prepare_continuing, new.continues, new.choice)
-    prepared = await snapshot.aget(prepare, new.choice)
+        prepared = await db.call(prepare_continuing, new.continues, new.choice)
+        return await db.call(prepare_recipe, replace(prepared.recipe, caps=dict(caps))) if caps else prepared
+    if caps:
+        prepared = await snapshot.aget(prepare_capped, new.choice, *caps.items())
+    else:
+        prepared = await snapshot.aget(prepare, new.choice)
     new.text = clean(new.text)
     _refuse_the_unsendable(new, prepared.terms)
     scrub = prepared.terms.keyring.scrub
@@ -122,7 +136,7 @@ def _refuse_the_unsendable(new: NewRun, terms: Terms) -> None:
     limit = terms.limits[name] or 0
     if size > limit * bytes_each:
         cause = f"The message has {size} bytes, so it can never be sent: {name} limit {limit} would be exceeded"
-        raise Refusal("request/message_too_large", f"{cause}; shorten it, or {CATALOG[name].cure}")
+        raise Refusal("request/message_too_large", f"{cause}; shorten it, or {terms.cure_for(name)}")
 
 
 def _encoded(input: Json) -> bytes:
@@ -144,7 +158,7 @@ def _text_of(input: Json) -> str:
     return input["text"] if input.keys() == {"text"} and isinstance(input["text"], str) else encode(input).decode()
 
 
-def _pause_for(tenant: str | None) -> str | None:
+def pause_for(tenant: str | None) -> str | None:
     if Controls.current().paused:
         return "An administrator has paused all new runs."
     if Tenant.objects.filter(id=tenant, paused=True).exists():
@@ -192,7 +206,7 @@ async def _kill_elsewhere(run: Run, by: str) -> bool:
         local.broadcast.kill(run.id, by)
     # First, so that a pause or a claim that is under way sees it.
     await db.patiently(lambda: this.live().update(kill_by=by))
-    if await db.patiently(close_unattended, this.filter(Q(runner=None) | Q(status="waiting")), stop):
+    if await db.patiently(close_unattended, this.filter(Q(runner=None) | Q(runner="idle") | Q(status="waiting")), stop):
         local.announce([run.session_id])
         return True
     with contextlib.suppress(TimeoutError):

@@ -1,11 +1,12 @@
 """From what a session chose, and the rows in force, to the frozen terms of a run."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache, lru_cache
 from pathlib import Path
 
 from django.conf import settings
 from django.db.models import Q
+from django.db.models.functions import Coalesce
 from pydantic import TypeAdapter
 
 from runs.config import policy
@@ -31,12 +32,16 @@ class SessionOptions:
     visitor: bool = False
     playground: bool = False  # Adds the bundles that are open to the playground to a tenant's own.
     repl: bool = False
-    version: int | None = None  # These two are the operator's alone: a `BundleVersion`, and a server's folder.
-    folder: str | None = None
+    version: int | None = None  # A `BundleVersion` that the caller has been checked for.
+    folder: str | None = None  # On the server. This and `mounts` are the operator's alone.
     approve: tuple[str, ...] = ()  # Tools whose calls wait for a person.
+    base: str | None = None  # What `read_diff` compares with.
+    ref: str | None = None  # What to check out, for a git URL.
+    mounts: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "approve", tuple(self.approve))  # It is stored as a list, and used as a key.
+        for name in "approve", "mounts":  # They are stored as lists, and used in a key.
+            object.__setattr__(self, name, tuple(getattr(self, name)))
 
 
 @dataclass(frozen=True)
@@ -78,6 +83,7 @@ class PinnedConfig:
     parent: ParentOptions
     approve: tuple[str, ...] = ()
     default_model: str | None = None  # In place of the host's, so that a continued job keeps its model.
+    caps: dict[str, int] = field(default_factory=dict)  # Limits that were lowered for one run.
 
     def terms(self, *, needs_model: bool = True) -> Terms:
         host = policy.host_of(policy.revision(self.policy))
@@ -97,6 +103,7 @@ class PinnedConfig:
             parent=self.parent,
             approve=self.approve,
             default_model=self.default_model,
+            caps=self.caps,
             needs_model=needs_model,
         )
 
@@ -118,6 +125,10 @@ class Prepared:
 def prepare(choice: SessionOptions) -> Prepared:
     """Raises `Refusal` if no run could start now."""
     return prepare_recipe(recipe_for(choice), needs_model=not choice.repl)
+
+
+def prepare_capped(choice: SessionOptions, *caps: tuple[str, int]) -> Prepared:
+    return prepare_recipe(replace(recipe_for(choice), caps=dict(caps)))
 
 
 def prepare_recipe(recipe: PinnedConfig, *, needs_model: bool = True) -> Prepared:
@@ -150,7 +161,9 @@ def _recipes() -> TypeAdapter[PinnedConfig]:
 def recipe_for(choice: SessionOptions) -> PinnedConfig:
     """Raises `Refusal` if the choice names a bundle or workspace that is not its to use."""
     offered = bundles_for(choice)
-    root = Pinned(choice.version, {}) if choice.version else offered.get(choice.bundle)
+    root = offered.get(choice.bundle)
+    if choice.version:
+        root = Pinned(choice.version, root.settings if root else {})
     if root is None:
         where = f"installed for {choice.tenant}" if choice.tenant else "available"
         message = f"No bundle called {choice.bundle:.80} is {where}{suggestion(choice.bundle, offered)}."
@@ -180,16 +193,16 @@ def bundles_for(choice: SessionOptions) -> dict[str, Pinned]:
     else:
         usable = Q()
     offered = {name: Pinned(id, {}) for name, id in Bundle.objects.filter(usable).values_list("name", "current")}
-    installs = Install.objects.filter(tenant=choice.tenant).values_list("bundle", "bundle__current", "config")
+    installs = Install.objects.filter(tenant=choice.tenant).values_list(
+        "bundle", Coalesce("version", "bundle__current"), "config"
+    )
     return offered | {name: Pinned(id, config) for name, id, config in installs}
 
 
-def places_for(tenant: str | None) -> dict[str, WorkspaceRef]:
-    """A tenant's workspaces, then the demos, by name."""
-    own = [
-        WorkspaceRef(w.name, w.git or w.path, bool(w.git), tuple(w.mount_list))
-        for w in Workspace.objects.filter(tenant=tenant)
-    ]
+def places_for(tenant: str | None, *, operator: bool = False) -> dict[str, WorkspaceRef]:
+    """A tenant's workspaces, or the operator's own, then the demos, by name."""
+    rows = Workspace.objects.filter(tenant=tenant) if tenant or operator else Workspace.objects.none()
+    own = [WorkspaceRef(w.name, w.git or w.path, bool(w.git), tuple(w.mount_list)) for w in rows]
     folders = sorted(folder for folder in Path(settings.DEMO_WORKSPACES).iterdir() if folder.is_dir())
     return {place.name: place for place in (*own, *(WorkspaceRef(DEMO_PREFIX + f.name, str(f)) for f in folders))}
 
@@ -199,7 +212,7 @@ def place_of(choice: SessionOptions) -> WorkspaceRef | None:
         return WorkspaceRef(Path(choice.folder).name, choice.folder)
     if choice.workspace is None:
         return None
-    places = places_for(choice.tenant)
+    places = places_for(choice.tenant, operator=not choice.visitor)
     if choice.workspace not in places:
         known = suggestion(choice.workspace, places) or f" (known: {', '.join(places)})"
         raise Refusal("workspace/unknown", f"No workspace is called {choice.workspace:.80}{known}.")

@@ -51,6 +51,7 @@ class Request:
     force: str | None = None  # The tool that the reply should call. Only a hint: many servers ignore it.
     cache_key: str | None = None  # The same for all the requests of one conversation.
     cache_points: Sequence[int] = ()  # At most three indexes of messages that end a prefix worth caching, rising.
+    answer_schema: Json | None = None  # What the reply's text should fit. Only a hint, too.
 
 
 @dataclass(frozen=True, slots=True)

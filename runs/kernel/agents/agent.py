@@ -9,11 +9,13 @@ import json
 import time
 from collections.abc import Iterable
 from dataclasses import asdict
+from typing import Any
 
 from runs.kernel.agents.context import Context
 from runs.kernel.agents.guardrails import BudgetGuard, LoopDetector, RequiredTool
 from runs.kernel.agents.read_on import next_page_tool
-from runs.kernel.agents.wrap_up import ANSWER_NOW, GO_ON, WrapUp, last_line, what_ran_out
+from runs.kernel.agents.structured import StructuredAnswer
+from runs.kernel.agents.wrap_up import ANSWER_NOW, AS_JSON, GO_ON, WrapUp, last_line, what_ran_out
 from runs.kernel.errors import Stop, UnusableCall
 from runs.kernel.gate.gate import Gate
 from runs.kernel.gate.model_call import ModelCall, TooLarge, open_model, output_cap
@@ -45,7 +47,7 @@ class Agent:
         self, gate: Gate, branch: Branch, spec: AgentSpec, history: Iterable[Entry] = (), max_steps: int | None = None
     ) -> None:
         self.gate, self.branch, self.spec = gate, branch, spec
-        self.conversation = Conversation(history)
+        self.conversation = Conversation()
         self.budget = BudgetGuard(gate, spec.manifest, max_steps)
         self.required = RequiredTool(gate, branch, spec.manifest.runtime.require_tool)
         self.toolbox = Toolbox(gate, ())
@@ -54,7 +56,17 @@ class Agent:
         self._loops = LoopDetector(gate, self.conversation, spec.manifest.runtime.may_repeat)
         self._bound = PromptBound()
         self._context: Context | None = None
-        branch.listener = self.conversation.apply
+        self._structured: StructuredAnswer | None = None
+        if spec.output_schema is not None:
+            self._structured = StructuredAnswer(gate, branch, self.conversation, spec, spec.output_schema)
+        listener = branch.listener = (self._structured or self.conversation).apply
+        for entry in history:
+            listener(entry)
+
+    @property
+    def result(self) -> Any:
+        """The value of its answer, if its bundle has an output schema."""
+        return self._structured.value if self._structured else None
 
     async def answer(self, task: str) -> str:
         """The answer, or `Stop`. However it ends, the agent records that."""
@@ -126,6 +138,8 @@ class Agent:
         self.offered = list(self.toolbox.tools.values())
         if self.offered and runtime.max_steps > STEPS_OF_A_LONG_JOB:
             parts.append(TAKE_NOTES)
+        if self._structured:
+            parts.append(self._structured.instruction)
         return "\n\n".join(parts)
 
     async def _converse(self) -> str:
@@ -139,7 +153,9 @@ class Agent:
                     return conclusion
             elif not self.required.met:
                 self.required.withhold(reply.text, is_new=is_new)
-            elif not self._wrapped_up_in_an_earlier_run():
+            elif self._wrapped_up_in_an_earlier_run():
+                continue
+            elif self._structured is None or self._structured.accepts(reply):
                 return self._answer_of(reply)
 
     def _wrapped_up_in_an_earlier_run(self) -> bool:
@@ -148,10 +164,11 @@ class Agent:
 
     def _answer_of(self, reply: Reply) -> str:
         self.conclude_with(reply.text)
+        answer = json.dumps(self.result, indent=2, ensure_ascii=False) if self._structured else answer_of(reply)
         if note := self.conversation.wrap_up:
             self.partial = note.data["ran_out"]
-            return answer_of(reply) + last_line(note.data["ran_out"])
-        return answer_of(reply)
+            return answer + last_line(note.data["ran_out"])
+        return answer
 
     def conclude_with(self, answer: str) -> None:
         """Leave the conversation with this as its last word."""
@@ -201,7 +218,8 @@ class Agent:
             return
         setting = self._wrap_up.running_out(step, size)
         if setting and self.required.met:
-            self.branch.add("note", ANSWER_NOW.format(what=what_ran_out(setting)), ran_out=setting)
+            note = ANSWER_NOW.format(what=what_ran_out(setting))
+            self.branch.add("note", note + AS_JSON if self._structured else note, ran_out=setting)
             self.gate.record("guardrail", {"action": "wrap_up", "ran_out": setting})
 
     def _call(self) -> ModelCall:
@@ -209,7 +227,11 @@ class Agent:
             return ModelCall(self.gate, self.branch, self.spec.model, ())
         messages = self.conversation.messages()
         force = self.required.tool if messages[-1].role == "user" and not self.required.met else None
-        return ModelCall(self.gate, self.branch, self.spec.model, messages, self.offered, force, bound=self._bound)
+        call = ModelCall(self.gate, self.branch, self.spec.model, messages, self.offered, force, bound=self._bound)
+        if self._structured:
+            call.answer_schema = self.spec.output_schema
+            call.streams = False  # Until it has been checked, it is not an answer.
+        return call
 
     async def take_step(self, call: ModelCall, step: int) -> Reply:
         call.step = step

@@ -15,6 +15,7 @@ ANSWER_NOW = (
     "[You are about to run out of {what}. Call no more tools. Answer now with what you have found so far, "
     "and say what you did not get to.]"
 )
+AS_JSON = " [Your answer must still be JSON that fits the schema, so say that inside it.]"
 GO_ON = "[You have room again. Go on with what you did not get to, and then give your whole answer.]"
 PAGE_BYTES = 20_000  # The most that one more step is expected to add.
 _CALLS = "workflow_capability_calls"

@@ -40,7 +40,7 @@ class PromptBound:
         self._hidden_tokens = 0  # What the server counts, though the request's bytes do not hold it.
 
     def of(self, request: Request, body_bytes: int) -> int:
-        preamble = TEMPLATE_TOKENS + (TOOL_PREAMBLE_TOKENS if request.tools else 0)
+        preamble = TEMPLATE_TOKENS + (TOOL_PREAMBLE_TOKENS if request.tools or request.answer_schema else 0)
         by_bytes = body_bytes + preamble + MESSAGE_TOKENS * len(request.messages)
         if not self._messages:
             return by_bytes

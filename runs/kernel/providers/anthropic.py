@@ -5,6 +5,7 @@ from io import StringIO
 
 from runs.kernel.documents.presets import Forcing
 from runs.kernel.messages import Message, Request, ToolCall
+from runs.kernel.providers.answer_format import schema_to_send
 from runs.kernel.providers.calls import as_object, plain_id, plain_tool_name
 from runs.kernel.providers.dialect import CACHE_MARK, Dialect, cache_marks, not_blank, offer, own_fields, with_thoughts
 from runs.kernel.providers.reader import Reader, are_counts, count_in, sound_usage
@@ -21,6 +22,8 @@ def _headers(target: Target) -> dict[str, str]:
 
 def _body(target: Target, request: Request) -> Json:
     body: Json = target.extras | {"model": target.model.name, "max_tokens": request.max_tokens, "stream": True}
+    if schema := schema_to_send(target, request):
+        body["output_config"] = {"format": {"type": "json_schema", "schema": schema}} | body.get("output_config", {})
     tools, forcing = offer(target, request)
     if tools:
         body["tools"] = [

@@ -9,6 +9,7 @@ from typing import Any
 from runs.kernel.documents.host import Tariff
 from runs.kernel.documents.presets import Forcing
 from runs.kernel.messages import Message, Request, ToolCall
+from runs.kernel.providers.answer_format import named, schema_to_send
 from runs.kernel.providers.calls import plain_id, plain_tool_name, sendable_arguments
 from runs.kernel.providers.dialect import (
     CACHE_MARK,
@@ -41,23 +42,25 @@ def _body(target: Target, request: Request) -> Json:
     }
     body |= cache_key(target, request)
     if target.model.provider == "openrouter" and target.model.reservation_tariff:
-        body["provider"] = _within_tariff(body.get("provider"), target.model.reservation_tariff)
+        body["provider"] = within_tariff(body.get("provider"), target.model.reservation_tariff)
     if quirks.asks_for_usage:
         body["stream_options"] = {"include_usage": True}
+    if schema := schema_to_send(target, request):
+        body.setdefault("response_format", {"type": "json_schema", "json_schema": named(schema)})
     tools, forcing = offer(target, request)
     if not tools:
         body.pop("parallel_tool_calls", None)  # OpenAI refuses it without tools.
         return body
     body["tools"] = as_functions(tools)
     if forcing:
-        named = {"type": "function", "function": {"name": request.force}}
-        body["tool_choice"] = named if forcing is Forcing.NAMED else "required"
+        this_one = {"type": "function", "function": {"name": request.force}}
+        body["tool_choice"] = this_one if forcing is Forcing.NAMED else "required"
     if quirks.reasoning_off:
         body["reasoning_effort"] = "none"
     return body
 
 
-def _within_tariff(routing: Any, tariff: Tariff) -> Json:
+def within_tariff(routing: Any, tariff: Tariff) -> Json:
     """OpenRouter's routes to one model differ in price several times over, and a reservation covers only the tariff."""
     routing = routing if isinstance(routing, dict) else {}
     most = dict(routing["max_price"]) if isinstance(routing.get("max_price"), dict) else {}

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from io import StringIO
 
 from runs.kernel.messages import Message, Request
+from runs.kernel.providers.answer_format import schema_to_send
 from runs.kernel.providers.calls import as_object
 from runs.kernel.providers.dialect import Dialect, as_functions, in_turns, key_header, own_fields
 from runs.kernel.providers.reader import Reader, sound_usage
@@ -23,6 +24,8 @@ def _body(target: Target, request: Request) -> Json:
         "shift": False,
         "options": options,
     }
+    if schema := schema_to_send(target, request):
+        body.setdefault("format", schema)
     return body | {"tools": as_functions(request.tools)} if request.tools else body
 
 

@@ -10,6 +10,7 @@ from runs.kernel.text import Json, encode
 
 _FORCING = re.compile(r"tool.?choice|forc\w+ (tool|function)", re.IGNORECASE)
 _CACHING = re.compile(r"cache.?(control|point)|prompt.cach", re.IGNORECASE)
+_FORMAT = re.compile(r"format|schema|structured.output|output_config|grammar", re.IGNORECASE)
 _CACHE_KEYS = ("prompt_cache_key", "session_id")
 _WANTS_REASONING = re.compile(r"reasoning_content.{0,80}(must be passed|is missing)|missing.{0,20}reasoning_c", re.I)
 _REFUSES_REASONING = re.compile(r"messages.{0,120}\breasoning(_content|_details)?\b|property 'reasoning", re.IGNORECASE)
@@ -38,6 +39,7 @@ class LearnedQuirks:
     takes_reasoning: bool = True
     asks_for_reasoning: bool = True
     marks_cache: bool = True
+    takes_format: bool = True
     asks_for_usage: bool = True
     reasoning_off: bool = False
     context_lookup: asyncio.Task[int | None] | None = None
@@ -59,6 +61,8 @@ class LearnedQuirks:
             self.asks_for_usage = False
         elif "max_tokens" in sent and "max_completion_tokens" in complaint and "unsupported" in complaint.lower():
             self.cap_field = "max_completion_tokens"
+        elif _FORMAT.search(complaint) and _asks_for_format(sent):
+            self.takes_format = False
         else:
             return self._adjust_reasoning(sent, complaint)
         return True
@@ -90,3 +94,8 @@ class LearnedQuirks:
         self.may_switch = not has_no_route  # After a mere guess, the server may yet ask for Responses.
         error.never_ran |= has_no_route
         return True
+
+
+def _asks_for_format(sent: Json) -> bool:
+    tables = [sent, sent.get("text"), sent.get("output_config")]
+    return "response_format" in sent or any(isinstance(table, dict) and "format" in table for table in tables)

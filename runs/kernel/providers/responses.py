@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from runs.kernel.documents.presets import Forcing
 from runs.kernel.messages import Message, Request
 from runs.kernel.providers import failures
+from runs.kernel.providers.answer_format import named, schema_to_send
 from runs.kernel.providers.calls import plain_id, plain_tool_name, sendable_arguments
 from runs.kernel.providers.dialect import Dialect, cache_key, in_turns, key_header, offer, own_fields, with_thoughts
 from runs.kernel.providers.reader import Reader, count_in, sound_usage
@@ -34,6 +35,8 @@ def _body(target: Target, request: Request) -> Json:
         body["include"] = ["reasoning.encrypted_content"]
     body |= _params(target) | cache_key(target, request)
     body |= {"model": target.model.name, "stream": True, "max_output_tokens": request.max_tokens}
+    if schema := schema_to_send(target, request):
+        body["text"] = {"format": {"type": "json_schema"} | named(schema)} | body.get("text", {})
     tools, forcing = offer(target, request)
     if tools:
         # Left unsaid, `strict` is on, and makes every optional argument a required one.

@@ -174,7 +174,8 @@ class ApprovalDecided(Payload):
 
 
 class Guardrail(Payload):
-    action: Literal["reprompt", "refused", "wrap_up"]
+    action: Literal["reprompt", "refused", "wrap_up", "sent_back"]
+    fault: NotRequired[str]
     tool: NotRequired[str]
     withheld_answer: NotRequired[str]
     ran_out: NotRequired[str]

@@ -15,6 +15,7 @@ DECIDED_BY: dict[Source, str] = {
     "model": "the host policy (the model's ceiling)",
     "manifest": "the manifest",
     "wall_seconds": "the manifest (wall_seconds)",
+    "run": "the request that started the run",
     "off": "the host policy (not set)",
 }
 

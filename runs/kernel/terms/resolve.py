@@ -1,5 +1,6 @@
 """Host ceilings and a manifest's requests become a run's effective limits, or a refusal. Nothing is clamped."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,7 +13,7 @@ from runs.kernel.record.events import ENVELOPE_BYTES
 RUN_CLOCKS = ("run_duration_ms", "workflow_timeout_ms")
 BYTES_PER_DECLARATION = 128
 
-Source = Literal["default", "host", "model", "manifest", "wall_seconds", "off"]
+Source = Literal["default", "host", "model", "manifest", "wall_seconds", "run", "off"]
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,15 @@ def installed_ceiling(limit: Limit, host: Host) -> int | None:
 
 def resolve_limits(manifest: Manifest, host: Host, model: Model | None) -> dict[str, Effective]:
     return {name: _resolve(limit, manifest, host, model) for name, limit in CATALOG.items()}
+
+
+def lowered(limits: dict[str, Effective], caps: Mapping[str, int]) -> dict[str, Effective]:
+    """By the request for one run. A limit that is off may be set, since any value is lower than none."""
+    for name, cap in caps.items():
+        if (own := limits[name].value) is not None and cap > own:
+            message = f"limits.{name} asks for {cap}, above this run's own limit of {own}; a run can only lower it"
+            raise Refusal("application/limit_above_ceiling", message, limit=name, value=own)
+    return limits | {name: Effective(cap, "run") for name, cap in caps.items()}
 
 
 def _resolve(limit: Limit, manifest: Manifest, host: Host, model: Model | None) -> Effective:

@@ -9,11 +9,12 @@ from runs.kernel.documents.host import DRILL, Host, Model, ToolServer, default_a
 from runs.kernel.documents.install_settings import fill_prompt
 from runs.kernel.documents.keyring import Keyring
 from runs.kernel.documents.manifest import Manifest
+from runs.kernel.documents.output_schema import output_schema_in
 from runs.kernel.documents.workspace_mark import workspace_tools
 from runs.kernel.errors import Refusal
 from runs.kernel.limits.catalog import CATALOG
 from runs.kernel.providers.drills import DRILLS, drill_model
-from runs.kernel.terms.resolve import RUN_CLOCKS, Effective, check_event_room, resolve_limits
+from runs.kernel.terms.resolve import RUN_CLOCKS, Effective, check_event_room, lowered, resolve_limits
 from runs.kernel.text import Json, digest, suggestion
 from runs.kernel.tools import BUILT_IN
 from runs.kernel.tools.base import Effect
@@ -66,6 +67,7 @@ class AgentSpec:
     bundle: Bundle
     prompt: str
     model: str | None  # An alias. None only for a workflow on a host with no model.
+    output_schema: Json | None = None
 
     @property
     def manifest(self) -> Manifest:
@@ -93,6 +95,8 @@ class Terms:
     parent: ParentOptions = field(default_factory=ParentOptions)
     default_model: str | None = None  # In place of the host's.
     approve: tuple[str, ...] = ()  # Tools whose calls the session wants a person to allow.
+    caps: Mapping[str, int] = field(default_factory=dict)  # Limits that the request for one run has lowered.
+    has_base: bool = True  # Whether the session names what `read_diff` compares with.
     needs_model: bool = True  # False for a REPL, which calls none, and for a preview on a host that has none yet.
 
     def __post_init__(self) -> None:
@@ -101,6 +105,8 @@ class Terms:
         self._agents: dict[str, AgentSpec] = {}
         self._check_approvable("approve", self.approve)
         self.agent, self.effective = self._admit(self.root)
+        if self.caps:
+            self.effective = lowered(self.effective, self.caps)
         self.limits = {name: limit.value for name, limit in self.effective.items()}
         check_event_room(self.agent.manifest, self.effective)
 
@@ -121,6 +127,9 @@ class Terms:
         if alias not in self.models:
             message = f"No model called {alias} is open to this run{suggestion(alias, self.models)}."
             raise Refusal("application/model_unavailable", f"{message} `planter models` lists those installed.")
+        if "llm_cost_microusd" in self.caps and self.models[alias].reservation_tariff is None:
+            message = f"This run's cost is capped, but the model {alias} has no tariff. Give it prices on its page."
+            raise Refusal("application/limit_disabled", message, limit="llm_cost_microusd")
         return alias, self.models[alias]
 
     def installed_agent(self, name: str) -> AgentSpec:
@@ -164,6 +173,8 @@ class Terms:
             return "this session is read-only"
         if tool in self._workspace_tools and not self.has_workspace:
             return "this session has no workspace"
+        if tool == "read_diff" and not self.has_base and tool not in self.remote_tools:
+            return "this session names no base to compare with (`base` in the API, or --base)"
         return None
 
     @cached_property
@@ -208,7 +219,14 @@ class Terms:
         prompt = bundle.prompt
         if installed.settings is not None:
             prompt = fill_prompt(prompt, bundle.settings_schema, installed.settings)
-        return AgentSpec(bundle, prompt, alias), resolve_limits(manifest, self.host, model)
+        return AgentSpec(bundle, prompt, alias, output_schema_in(bundle.files)), resolve_limits(
+            manifest, self.host, model
+        )
+
+    def cure_for(self, limit: str) -> str:
+        if limit in self.caps:
+            return f"this run was started with that cap, so give a higher limits.{limit} or --max-cost, or none"
+        return CATALOG[limit].cure
 
     def _default_alias(self) -> str:
         if alias := default_alias(self.models):
@@ -245,3 +263,4 @@ class RunSpec:
     last_seq: int = 0  # Of the session, before this run.
     session_id: str = ""
     continues: str | None = None  # The run whose work it takes up.
+    comparison: str | None = None  # Whose cost cap it shares.

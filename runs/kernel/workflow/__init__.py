@@ -5,6 +5,9 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
+from runs.kernel.documents.json_schema import check_value
+from runs.kernel.documents.output_schema import OUTPUT_SCHEMA_FILE
+from runs.kernel.documents.parsing import Fault
 from runs.kernel.errors import Stop
 from runs.kernel.gate.gate import Gate
 from runs.kernel.interpreter.errors import Exhausted, ProgramError
@@ -14,7 +17,7 @@ from runs.kernel.interpreter.values import copy_out
 from runs.kernel.interpreter.workers import WORKFLOWS
 from runs.kernel.missions.bounds import SandboxLimits
 from runs.kernel.record.transcript import Branch
-from runs.kernel.text import byte_size, clean, encode
+from runs.kernel.text import Json, byte_size, clean, encode
 from runs.kernel.toolbox import Toolbox
 from runs.kernel.workflow.capabilities import Capabilities
 from runs.kernel.workflow.parallel import PRELUDE
@@ -47,7 +50,15 @@ async def run_workflow(gate: Gate, branch: Branch) -> Any:
     finally:
         limits.note(printed)
     gate.check(_RESULT, size)
-    return result
+    return _fitting(result, gate.run.terms.agent.output_schema)
+
+
+def _fitting(result: Any, schema: Json | None) -> Any:
+    try:
+        return result if schema is None else check_value(schema, result)
+    except Fault as fault:
+        message = f"The workflow's result does not fit {OUTPUT_SCHEMA_FILE}: {fault}"
+        raise Stop("error", "workflow/invalid_output", message) from None
 
 
 async def _run(gate: Gate, session: Interpreter, source: Source) -> Any:

@@ -63,7 +63,7 @@ class Capabilities:
                 raise Raise(ValueError(f"llm(): schema: {fault}")) from None
         return await ask(self._gate, branch, self._for_a_model(prompt), model and cut(model, 100), schema)
 
-    async def agent(self, branch: Branch, /, bundle: str, task: str, max_turns: int | None = None) -> str:
+    async def agent(self, branch: Branch, /, bundle: str, task: str, max_turns: int | None = None) -> Any:
         if max_turns is not None and max_turns < 1:
             raise Raise(ValueError("agent(): max_turns must be at least 1"))
         try:
@@ -71,7 +71,9 @@ class Capabilities:
         except Refusal as refusal:
             raise Stop("error", refusal.code, refusal.message) from None
         gate = self._gate.for_agent(self._gate.run.name_agent(spec.bundle.name, branch.path), spec)
-        return await Agent(gate, branch, spec, max_steps=max_turns).answer(self._for_a_model(task))
+        agent = Agent(gate, branch, spec, max_steps=max_turns)
+        answer = await agent.answer(self._for_a_model(task))
+        return answer if spec.output_schema is None else agent.result
 
     async def evaluate(self, branch: Branch, /, source: str, mission: str = DEFAULT) -> Json:
         outcome = await (await self._mission(mission)).evaluate(branch, source)
