@@ -34,7 +34,7 @@ class Bearer(AuthBase):
     async def authenticate(self, request: Any) -> Caller:
         digest = _token_digest(request)
         snapshot = request.snapshot = await db.read(ConfigCache.current)
-        caller: Caller = await snapshot.aread(_holder_of, digest)
+        caller: Caller = await snapshot.aread(holder_of, digest)
         if self._admin_only and not caller.is_admin:
             raise Refusal("auth/admin_only", "This route needs the admin token.", 403)
         if (tenant := request.resolver_match.kwargs.get("tenant")) is not None:
@@ -47,7 +47,7 @@ class Bearer(AuthBase):
 
 def token_check(request: HttpRequest) -> Callable[[ConfigCache], Caller]:
     """For a response that goes on: it raises `Refusal` once the request's key has been revoked."""
-    return lambda snapshot: snapshot.get(_holder_of, _token_digest(request))
+    return lambda snapshot: snapshot.get(holder_of, _token_digest(request))
 
 
 def _token_digest(request: HttpRequest) -> str:
@@ -57,7 +57,7 @@ def _token_digest(request: HttpRequest) -> str:
     return key_digest(token.strip())
 
 
-def _holder_of(digest: str) -> Caller:
+def holder_of(digest: str) -> Caller:
     if settings.PLNT.admin_token and hmac.compare_digest(digest, key_digest(settings.PLNT.admin_token)):
         return ADMIN_TOKEN
     if key := ApiKey.objects.filter(digest=digest).first():

@@ -63,7 +63,7 @@ async def serve_api(scope: Json, receive: Receive, send: Callable[[Json], Awaita
 
 async def _respond(scope: Json, receive: Receive, held: ExitStack) -> HttpResponse:
     try:
-        return await _route(ApiRequest(scope, await _body(receive)), held)
+        return await _route(ApiRequest(scope, await read_body(receive)), held)
     except Refusal as refusal:
         return error_response(refusal)
     except db.UNAVAILABLE as error:
@@ -74,7 +74,7 @@ async def _respond(scope: Json, receive: Receive, held: ExitStack) -> HttpRespon
         return error_response(Refusal("internal_error", "Planter itself failed. Its log has the details.", 500))
 
 
-async def _body(receive: Receive) -> io.BytesIO:
+async def read_body(receive: Receive) -> io.BytesIO:
     body, message = io.BytesIO(), {"more_body": True}
     while message.get("more_body"):
         message = await receive()

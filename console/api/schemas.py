@@ -53,6 +53,7 @@ class InstallList(TypedDict):
 class TenantInfo(TypedDict):
     id: str
     paused: bool
+    gateway: bool
     daily_microusd: int | None
     monthly_microusd: int | None
 

@@ -34,6 +34,7 @@ class TenantChange(Body):
     daily_microusd: Microusd | None = None
     monthly_microusd: Microusd | None = None
     paused: bool = False
+    gateway: bool = False
 
 
 class NewKey(Body):
@@ -73,7 +74,7 @@ def get_tenant(request: ApiRequest, tenant: str) -> HttpResponse:
 @router.patch("/tenants/{tenant}", auth=admin, response=schemas.TenantDetail)
 @in_thread
 def change_tenant(request: ApiRequest, tenant: str, body: TenantChange) -> HttpResponse:
-    """Set its budgets, or pause it."""
+    """Set its budgets, pause it, or turn its gateway on or off."""
     given = body.model_dump(exclude_unset=True)
     with transaction.atomic():
         # Locked, so that two requests which each set one budget do not undo each other.
@@ -86,6 +87,8 @@ def change_tenant(request: ApiRequest, tenant: str, body: TenantChange) -> HttpR
             tenants.set_budgets(row, daily, monthly, request.auth.name)
         if "paused" in given:
             tenants.set_paused(row, body.paused, request.auth.name)
+        if "gateway" in given:
+            tenants.set_gateway(row, body.gateway, request.auth.name)
     return json_response(_tenant_detail(row))
 
 
@@ -93,6 +96,7 @@ def _tenant_info(tenant: Tenant) -> schemas.TenantInfo:
     return {
         "id": tenant.id,
         "paused": tenant.paused,
+        "gateway": tenant.gateway,
         "daily_microusd": tenant.daily_microusd,
         "monthly_microusd": tenant.monthly_microusd,
     }

@@ -77,6 +77,13 @@ def set_paused(tenant: Tenant | None, paused: bool, by: str) -> None:
 
 
 @transaction.atomic
+def set_gateway(tenant: Tenant, is_on: bool, by: str) -> None:
+    tenant.gateway = is_on
+    tenant.save(update_fields=["gateway"])
+    AuditEntry.note(by, "gateway.on" if is_on else "gateway.off", tenant.id, tenant.id)
+
+
+@transaction.atomic
 def set_member(tenant: Tenant, user: User, is_member: bool, by: str) -> None:
     (tenant.members.add if is_member else tenant.members.remove)(user)
     AuditEntry.note(by, "tenant.add_member" if is_member else "tenant.remove_member", user, tenant.id)

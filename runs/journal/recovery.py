@@ -18,6 +18,7 @@ from runs.kernel.record.trace import Trace
 from runs.kernel.record.transcript import Transcript
 from runs.kernel.text import Json, byte_size
 from runs.models import Run, Runner
+from runs.models.outside import IDLE
 from runs.models.run import RunQuerySet
 from runs.record import steps_of
 
@@ -27,7 +28,9 @@ DIED = "The process that was running it stopped. Calls that may have been sent a
 
 def close_orphans() -> list[str]:
     """Returns the sessions whose runs were closed."""
-    orphans = Run.objects.active().exclude(runner=None).exclude(runner__in=Runner.objects.values("id"))
+    orphans = (
+        Run.objects.active().exclude(runner=None).exclude(runner=IDLE).exclude(runner__in=Runner.objects.values("id"))
+    )
     closed = []
     for run_id in orphans.values_list("id", flat=True):
         try:
@@ -40,8 +43,11 @@ def close_orphans() -> list[str]:
 
 
 @transaction.atomic
-def close_unattended(runs: RunQuerySet, stop: Stop, *, wait: bool = True) -> str | None:
-    """Close the one run in `runs`, if it is still live once it is locked. Returns its session."""
+def close_unattended(runs: RunQuerySet, stop: Stop | None, *, wait: bool = True) -> str | None:
+    """Close the one run in `runs`, if it is still live once it is locked. Returns its session.
+
+    With no `stop` it is an idle outside agent's, which ends as `ok`.
+    """
     locked = runs.live().select_for_update(of=["self"], skip_locked=not wait)
     run = locked.select_related("setup").first()
     if run is None:
@@ -91,7 +97,7 @@ class _SoFar:
                 self.calls[payload["tool"]] += 1
 
 
-def _end(run: Run, stop: Stop) -> tuple[Ending, list[Event]]:
+def _end(run: Run, stop: Stop | None) -> tuple[Ending, list[Event]]:
     so_far, pause = _SoFar(run), Pause.from_json(run.pause) if run.pause else Pause()
     added: list[Event] = []
     no_transcript = Transcript(run.id, lambda entry: None, str)
@@ -100,12 +106,21 @@ def _end(run: Run, stop: Stop) -> tuple[Ending, list[Event]]:
     if not trace.count:
         started = {"message": run.message, "input": run.input, "bundle": run.bundle, "model": run.model or None}
         trace.record(run.bundle, "run_started", started | {"drill": run.is_drill, "private": run.private})
-    _stop_agents(trace, run, so_far.agents, stop)
     ending = Ending(withheld=so_far.withheld, peaks=pause.peaks, trips=pause.trips)
-    ending.fail(trace, run.bundle, stop)
+    if stop:
+        _stop_agents(trace, run, so_far.agents, stop)
+        ending.fail(trace, run.bundle, stop)
+    else:
+        _deliver_latest_reply(trace, run, pause, ending)
     receipts = [receipt.load() for receipt in run.receipts.all()]
     ending.close(trace, run.bundle, receipts, run.setup.limits, so_far.calls + Counter(llm_request=len(receipts)))
     return ending, added
+
+
+def _deliver_latest_reply(trace: Trace, run: Run, pause: Pause, ending: Ending) -> None:
+    ending.answer, tally = run.outside.standing["answer"] or "", pause.agents[run.bundle]
+    trace.record(run.bundle, "agent_finished", {"outcome": "ok", "steps": tally.steps, "tokens": tally.tokens})
+    trace.record(run.bundle, "assistant_message", {"text": ending.answer, "read_nothing": False, "partial": None})
 
 
 def _stop_agents(trace: Trace, run: Run, agents: dict[str, bool], stop: Stop) -> None:

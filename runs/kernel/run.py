@@ -16,6 +16,7 @@ from runs.kernel.gate.approvals import Approvals
 from runs.kernel.gate.gate import Gate
 from runs.kernel.gate.model_call import open_model
 from runs.kernel.gate.state import Clock, RunState
+from runs.kernel.gateway.visit import Answer
 from runs.kernel.record.ending import Ending
 from runs.kernel.record.past import Past, Pause
 from runs.kernel.record.recorder import Recorder
@@ -132,8 +133,8 @@ class RunTask:
 
     def _deliver(self, ending: Ending, value: Any) -> None:
         ending.partial = self._state.partial
-        if self._agent:
-            ending.answer = self._terms.keyring.scrub(value)
+        if self._agent or isinstance(value, Answer):
+            ending.answer = self._terms.keyring.scrub(str(value))
             payload: Json = {"text": ending.answer, "read_nothing": ending.read_nothing}
         else:
             ending.result = self._state.trace.scrubbed(value)

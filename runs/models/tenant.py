@@ -9,6 +9,7 @@ class Tenant(models.Model):
     id = models.CharField(primary_key=True, max_length=64, validators=[valid_name])
     members = models.ManyToManyField(settings.AUTH_USER_MODEL, blank=True, related_name="tenants")
     paused = models.BooleanField(default=False, help_text="Refuse new runs. Live ones go on.")
+    gateway = models.BooleanField(default=False, db_default=False, help_text="Its keys may call models directly.")
     daily_microusd = models.PositiveBigIntegerField("daily budget", null=True, blank=True)
     monthly_microusd = models.PositiveBigIntegerField("monthly budget", null=True, blank=True)
     created_at = models.DateTimeField(auto_now_add=True)

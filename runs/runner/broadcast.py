@@ -30,7 +30,7 @@ class Broadcast:
         self._is_down = False
         self._sessions: set[str] = set()
         self._drafts: list[tuple[Any, ...]] = []
-        self._kills: list[Json] = []
+        self._requests: list[Json] = []
         self._pending = asyncio.Event()
 
     def more(self, session_ids: Iterable[str]) -> None:
@@ -43,7 +43,12 @@ class Broadcast:
             self._pending.set()
 
     def kill(self, run_id: str, by: str) -> None:
-        self._kills.append({"type": "run.kill", "run_id": run_id, "by": by})
+        self._requests.append({"type": "run.kill", "run_id": run_id, "by": by})
+        self._pending.set()
+
+    def want(self, run_id: str) -> None:
+        """Ask whichever process hosts an outside agent's run to let go of it: a call for it has come here."""
+        self._requests.append({"type": "run.wanted", "run_id": run_id})
         self._pending.set()
 
     async def serve(self) -> None:
@@ -60,7 +65,7 @@ class Broadcast:
             finally:
                 await self._hang_up()
             await asyncio.sleep(1)
-            self._kills, self._sessions, self._drafts = [], set(), []
+            self._requests, self._sessions, self._drafts = [], set(), []
 
     async def _converse(self) -> None:
         from channels_redis.pubsub import RedisPubSubLoopLayer
@@ -90,7 +95,7 @@ class Broadcast:
             timer.cancel()
             self._pending.clear()
             more = {"type": "sessions.more", "sessions": list(self._sessions), "drafts": self._drafts}
-            messages, self._kills, self._sessions, self._drafts = [*self._kills, more], [], set(), []
+            messages, self._requests, self._sessions, self._drafts = [*self._requests, more], [], set(), []
             for message in messages:
                 await self._layer.group_send(self._group, message | {"from": self._channel})
             await asyncio.sleep(GATHER_SECONDS)

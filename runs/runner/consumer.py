@@ -15,6 +15,7 @@ from django.conf import settings
 from runs import budgets, db
 from runs.config.cache import ConfigCache
 from runs.config.prepare import Prepared
+from runs.journal import outside
 from runs.journal.admission import NewRun, claim, claimable, overloaded
 from runs.journal.batch import Part
 from runs.journal.draws import Account
@@ -23,6 +24,7 @@ from runs.journal.recorder import JournalRecorder
 from runs.journal.writer import Journal
 from runs.kernel import run as kernel
 from runs.kernel.errors import Refusal, Stop
+from runs.kernel.gateway.visit import Visit
 from runs.kernel.record.ending import Ending
 from runs.kernel.record.events import Draft
 from runs.kernel.record.past import Past, Pause
@@ -55,8 +57,14 @@ class HostedRun:
     recorder: JournalRecorder
     turn: asyncio.Event
     ended: asyncio.Event = field(default_factory=asyncio.Event)
-    error: str | None = None
+    failure: Json | None = None  # Its ending's error.
     has_paused: bool = False
+    visit: Visit | None = None  # Of an outside agent, whose `past` comes with it.
+    past: Past | None = None
+
+    @property
+    def error(self) -> str | None:
+        return self.failure["message"] if self.failure else None
 
     def stop(self, stop: Stop) -> bool:
         self.turn.set()  # A queued run leaves the queue to record its end.
@@ -89,6 +97,7 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
         self._services = [self.spawn(each.serve()) for each in (self._housekeeper, self.broadcast) if each]
         self._services.append(self.spawn(db.repeat(self._review_lines, POLL_SECONDS)))
         self._services.append(self.spawn(db.repeat(self._poll, POLL_SECONDS * (5 if self.broadcast else 1))))
+        self._services.append(self.spawn(db.repeat(self._close_forgotten, 2)))
 
     @classmethod
     async def start(cls) -> "RunnerConsumer":
@@ -102,7 +111,10 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
             async with asyncio.timeout(seconds):
                 while self.load:
                     for hosted in list(self.hosted.values()):
-                        hosted.stop(Stop.lost(cause))
+                        if hosted.visit and hosted.visit.is_idle:
+                            hosted.visit.leave()  # It goes on with its agent's next call.
+                        else:
+                            hosted.stop(Stop.lost(cause))
                     await asyncio.sleep(0.01)
                 await self.journal.call(bool)  # Whatever is still unwritten goes with it.
                 self._services[0].cancel()  # Or the housekeeper would renew the lease.
@@ -165,6 +177,10 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
         hosted = self.hosted.get(message["run_id"])
         return bool(hosted and hosted.stop(Stop.requested(message["by"])))
 
+    async def run_wanted(self, message: Json) -> None:
+        if (hosted := self.hosted.get(message["run_id"])) and hosted.visit:
+            hosted.visit.leave()
+
     async def sessions_more(self, message: Json) -> None:
         self.watchers.nudge(message["sessions"])
         for session_id, *draft in message["drafts"]:
@@ -179,6 +195,9 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
             for run_id, by in await db.read(lambda: list(asked)):
                 await self.run_kill({"run_id": run_id, "by": by})
 
+    async def _close_forgotten(self) -> None:
+        self.announce(await db.call(outside.close_forgotten))
+
     async def _review_lines(self) -> None:
         """Room also comes from other processes' calls, from a changed budget, and from a new day."""
         if not self.hosted:
@@ -191,10 +210,11 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
 
     # Hosting.
 
-    async def accept(self, new: NewRun, prepared: Prepared, program: kernel.Program | None = None) -> None:
+    async def accept(
+        self, new: NewRun, prepared: Prepared, program: kernel.Program | None = None, visit: Visit | None = None
+    ) -> None:
         """Store a new run as this runner's, and start it or queue it."""
-        if self.closing:
-            raise Refusal("host/stopping", "Planter is shutting down. Try again shortly.", 503)
+        self._refuse_if_closing()
         turn = self._places.take(new.payer)
         if turn is None:
             raise overloaded()
@@ -206,7 +226,24 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
                 self._places.leave(new.payer, turn)
                 raise
             self._account_of(new.payer).is_capped = is_capped
-            self._host(spec, new.payer, turn, program, was_queued=status == "queued")
+            self._host(spec, new.payer, turn, program, was_queued=status == "queued", visit=visit)
+
+    async def take_up_idle(self, run_id: str, visit: Visit) -> HostedRun | None:
+        """Host an outside agent's run again. It was admitted before, so it does not queue."""
+        self._refuse_if_closing()
+        with self._admission(run_id):
+            won = await self.journal.call(outside.take_up, run_id, self.lease.id)
+            if won is None:
+                return None
+            visit.standing = won.standing
+            self._account_of(won.payer).is_capped = won.is_capped
+            hosted = self._host(won.spec, won.payer, self._places.start(won.payer), None, was_queued=False, visit=visit)
+            hosted.past = won.past
+            return hosted
+
+    def _refuse_if_closing(self) -> None:
+        if self.closing:
+            raise Refusal("host/stopping", "Planter is shutting down. Try again shortly.", 503)
 
     def _store(self, new: NewRun, prepared: Prepared, status: str) -> tuple[RunSpec, bool]:
         return new.store(prepared, self.lease.id, status, None), _is_capped(new.payer)
@@ -225,13 +262,26 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
             self._place_freed.set()
 
     def _host(
-        self, spec: RunSpec, payer: str, turn: asyncio.Event, program: kernel.Program | None, *, was_queued: bool
-    ) -> None:
+        self,
+        spec: RunSpec,
+        payer: str,
+        turn: asyncio.Event,
+        program: kernel.Program | None,
+        *,
+        was_queued: bool,
+        visit: Visit | None = None,
+    ) -> HostedRun:
         self._housekeeper.abandoned.discard(spec.run_id)  # An earlier claim of it may have failed.
-        recorder = JournalRecorder(self.journal, spec, self._account_of(payer), self._show_draft)
-        hosted = HostedRun(spec.session_id, kernel.RunTask(spec, recorder, program), recorder, turn)
+        kind = outside.OutsideRecorder if visit else JournalRecorder
+        recorder = kind(self.journal, spec, self._account_of(payer), self._show_draft)
+        hosted = HostedRun(
+            spec.session_id, kernel.RunTask(spec, recorder, visit.serve if visit else program), recorder, turn
+        )
+        if visit:
+            hosted.visit, hosted.past = visit, Past()
         self.hosted[spec.run_id] = hosted
         self.spawn(self._see_through(spec, hosted, payer, was_queued))
+        return hosted
 
     async def _see_through(self, spec: RunSpec, hosted: HostedRun, payer: str, was_queued: bool) -> None:
         run_id = spec.run_id
@@ -239,7 +289,8 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
             await hosted.turn.wait()
             if was_queued:
                 hosted.recorder.leave_queue()
-            end = await hosted.run.execute(await db.read_patiently(past_of, run_id) if spec.last_seq else Past())
+            past = hosted.past or (await db.read_patiently(past_of, run_id) if spec.last_seq else Past())
+            end = await hosted.run.execute(past)
             with contextlib.suppress(Stop):  # The journal keeps it, and tries again.
                 await (self._pause(hosted, end) if isinstance(end, Pause) else self._end(run_id, hosted, end))
         except Exception:
@@ -252,7 +303,7 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
             self._places.leave(payer, hosted.turn)
 
     async def _end(self, run_id: str, hosted: HostedRun, ending: Ending) -> None:
-        hosted.error = ending.error["message"] if ending.error else None
+        hosted.failure = ending.error
         await hosted.recorder.end(ending)
         logger.info("Run ended", extra={"run_id": run_id, "outcome": ending.outcome})
 

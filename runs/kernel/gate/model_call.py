@@ -94,11 +94,7 @@ class ModelCall:
 
     async def _send(self) -> Reply:
         self.alias, self._model, self._provider = await open_model(self.gate, self.alias)
-        spec = self.gate.run.spec
-        cache_key = fingerprint([spec.session_id, self.branch.path]) if self.cache_points else None
-        cap = output_cap(self.gate, self._model)
-        self._request = Request(self.messages, cap, self.tools, self.force, cache_key, self.cache_points)
-        self._prices = prices_for(self._model)
+        self._prepare()
         try:
             async with self.gate.slot(), self._clock_owner().clock(_TIMEOUT) as deadline:
                 return await self._with_retries(deadline)
@@ -106,6 +102,13 @@ class ModelCall:
             if stop.limit == _TIMEOUT and stop.value == self._model.ceilings.request_timeout_ms:
                 stop.model = self.alias
             raise
+
+    def _prepare(self) -> None:
+        spec = self.gate.run.spec
+        cache_key = fingerprint([spec.session_id, self.branch.path]) if self.cache_points else None
+        cap = output_cap(self.gate, self._model)
+        self._request = Request(self.messages, cap, self.tools, self.force, cache_key, self.cache_points)
+        self._prices = prices_for(self._model)
 
     def _clock_owner(self) -> Gate:
         """A model other than the bundle's own may have a lower ceiling than the one that was resolved."""

@@ -31,9 +31,11 @@ class Client:
         self._headers = _HEADERS | dialect.headers(target) | _own_headers(target)
 
     @asynccontextmanager
-    async def exchange(self, url: str, body: bytes | None) -> AsyncIterator[tuple["Response", AsyncIterator[bytes]]]:
+    async def exchange(
+        self, url: str, body: bytes | None, more_headers: dict[str, str] | None = None
+    ) -> AsyncIterator[tuple["Response", AsyncIterator[bytes]]]:
         """The response, whatever its status, and its bytes. No body makes it a GET."""
-        headers = self._next_headers()
+        headers = self._next_headers() | (more_headers or {})
         async with (await current_pool()).exchange(self.target, url, headers, body) as (head, chunks):
             if _LLAMA_CPP in head.headers.raw:
                 self.target.quirks.keeps_connections = PRESETS["llamacpp"].keeps_connections

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from io import StringIO
 from typing import Any, TypeVar
 
@@ -69,6 +69,7 @@ class Reader(ABC):
         self.ending: str | None = None  # Why the model stopped, once the server has said.
         self.began = False  # An event of this protocol has come.
         self.done = False  # Nothing more will come.
+        self.adapt: Callable[[Json], Json] | None = None  # For replies to a request that another program wrote.
         self._framer = Framer()
         self._thoughts = ThinkFilter()
         self._key = KeyFilter(target.secret)
@@ -157,7 +158,7 @@ class Reader(ABC):
         self.take_usage(event)
         if event.get("error") or event.get("object") == "error":
             raise self.refusal(event)
-        self.take(event)
+        self.take(self.adapt(event) if self.adapt else event)
         self.began = True
 
     def refusal(
@@ -192,10 +193,22 @@ class Reader(ABC):
             opaque[SEAL] = body.seal
         return Reply(text, calls, self.usage, cut, opaque)
 
-    def _check_ending(self, tools: Sequence[ToolSchema]) -> str:
-        """The ending, if it is one that leaves a reply."""
+    def as_seen(self) -> Reply:
+        """A reply that only passed through. Its client judges it, so it needs nothing but an end."""
+        self._check_ended()
+        cut = str(self.ending).lower() in _CUT
+        calls = [
+            ToolCall(clean(call.id), clean(call.name), clean(call.arguments.getvalue())) for call in self.calls._calls
+        ]
+        return Reply(clean(self._thoughts.finish(self._text.getvalue())), tuple(calls), self.usage, cut)
+
+    def _check_ended(self) -> None:
         if not (self.done or self.ending):
             raise failures.broken(self.target, "its reply broke off") if self.began else failures.malformed(self.target)
+
+    def _check_ending(self, tools: Sequence[ToolSchema]) -> str:
+        """The ending, if it is one that leaves a reply."""
+        self._check_ended()
         ending = str(self.ending or "stop").lower()
         if ending in _WHOLE or ending in _CALLING or ending in _CUT:
             return ending

@@ -133,10 +133,10 @@ async def _read(chunks: AsyncIterator[bytes], reader: Reader, listener: Listener
         if not chunk:
             return None
         if reader.done:
-            return await _linger(chunks)
+            return await linger(chunks)
 
 
-async def _linger(chunks: AsyncIterator[bytes]) -> None:
+async def linger(chunks: AsyncIterator[bytes]) -> None:
     """The reply is whole, so nothing that happens to the connection now can spoil it."""
     with suppress(Exception):
         async with asyncio.timeout(LINGER_SECONDS):

@@ -62,18 +62,19 @@ class Prices:
         return self.usual
 
 
-def prices_for(model: Model) -> Prices | None:
-    return prices_of(model.reservation_tariff, _cache_rule(model)) if model.reservation_tariff else None
+def prices_for(model: Model, *, caches_for_an_hour: bool = False) -> Prices | None:
+    tariff = model.reservation_tariff
+    return prices_of(tariff, _cache_rule(model, caches_for_an_hour)) if tariff else None
 
 
-def _cache_rule(model: Model) -> CacheRule:
+def _cache_rule(model: Model, for_an_hour: bool) -> CacheRule:
     """Planter asks Claude to cache, so a tariff that says nothing of the cache gets Anthropic's own rates for it."""
     if not model.follows_claude:
         return CacheRule()
     # Another maker's model may be served in Anthropic's protocol, with a smaller discount.
     is_claude = model.base_url is None or "claude" in model.name.lower()
     asked = (model.params.model_extra or {}).get("cache_control")
-    for_an_hour = isinstance(asked, dict) and asked.get("ttl") == "1h"
+    for_an_hour = for_an_hour or (isinstance(asked, dict) and asked.get("ttl") == "1h")
     return CacheRule(read="0.1" if is_claude else "1", write="1.25", least_write="2" if for_an_hour else "0")
 
 

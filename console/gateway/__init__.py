@@ -1,0 +1,1 @@
+"""The gateway's routes, and its part of a tenant's page."""
