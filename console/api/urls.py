@@ -34,8 +34,8 @@ class Api(NinjaAPI):
 api = Api(
     title="Planter",
     version="1",
-    description="Send the admin token or a tenant's key as a bearer token. The gateway's routes are in their providers' "
-    "own protocols: POST /v1/chat/completions, /v1/responses and /v1/messages, and GET /v1/models.",
+    description="Send the admin token or a tenant's key as a bearer token. The gateway's routes are in their "
+    "providers' own protocols: POST /v1/chat/completions, /v1/responses and /v1/messages, and GET /v1/models.",
     auth=anyone,
     parser=StrictParser(),
     docs_url=None,

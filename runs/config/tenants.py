@@ -49,9 +49,10 @@ def _withdraw_grants(name: str, by: str) -> None:
     """Take the name out of every `tenants` list of the host document. A list that is left empty means nobody."""
     latest = policy.revision()
     document = copy.deepcopy(policy.export(latest))
-    granting = [provider for provider in document["install"].values() if name in (provider.get("tenants") or ())]
-    for provider in granting:
-        provider["tenants"] = [tenant for tenant in provider["tenants"] if tenant != name]
+    entries = [*document["install"].values(), *document.get("notify", {}).values()]
+    granting = [entry for entry in entries if name in (entry.get("tenants") or ())]
+    for entry in granting:
+        entry["tenants"] = [tenant for tenant in entry["tenants"] if tenant != name]
     if granting:
         policy.save(parse_host(document), by, based_on=latest.number, note=f"Withdrew what the deleted {name} had")
 
@@ -118,7 +119,8 @@ def check_workspace(workspace: Workspace) -> None:
 
 
 def add_workspace(checked: Workspace, by: str) -> None:
-    _insert(checked, f"{checked.tenant_id} has a workspace called {checked.name} already.")
+    whose = f"{checked.tenant_id} has" if checked.tenant_id else "There is"
+    _insert(checked, f"{whose} a workspace called {checked.name} already.")
     AuditEntry.note(by, "workspace.add", checked.name, checked.tenant_id, checked.shown_location)
 
 

@@ -136,6 +136,8 @@ class RunTask:
         if self._agent or isinstance(value, Answer):
             ending.answer = self._terms.keyring.scrub(str(value))
             payload: Json = {"text": ending.answer, "read_nothing": ending.read_nothing}
+            if self._agent and self._agent.result is not None:
+                payload["result"] = ending.result = self._state.trace.scrubbed(self._agent.result)
         else:
             ending.result = self._state.trace.scrubbed(value)
             payload = {"result": ending.result}

@@ -38,7 +38,8 @@ class ApiKey(models.Model):
 
 
 class Workspace(models.Model):
-    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="workspaces")
+    # With no tenant, it is the administrators' own.
+    tenant = models.ForeignKey(Tenant, models.CASCADE, null=True, blank=True, related_name="workspaces")
     name = models.CharField(max_length=64, validators=[valid_name])
     path = models.CharField(max_length=1000, blank=True, help_text="A folder on the server.")
     git = models.CharField("git URL", max_length=1000, blank=True, help_text="In place of a folder.")
@@ -46,7 +47,12 @@ class Workspace(models.Model):
 
     class Meta:
         ordering = ["name"]
-        constraints = [models.UniqueConstraint(fields=["tenant", "name"], name="one_workspace_per_name")]
+        constraints = [
+            models.UniqueConstraint(fields=["tenant", "name"], name="one_workspace_per_name"),
+            models.UniqueConstraint(
+                fields=["name"], condition=models.Q(tenant=None), name="one_own_workspace_per_name"
+            ),
+        ]
 
     def __str__(self) -> str:
         return self.name

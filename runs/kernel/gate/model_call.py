@@ -72,6 +72,7 @@ class ModelCall:
     streams: bool = True
     may_shrink: bool = False  # An overflow then raises `TooLarge`.
     validate: Callable[[Reply], None] | None = None  # Inside the deadline. It raises `ModelError` to reject a reply.
+    answer_schema: Json | None = None
 
     async def send(self) -> Reply:
         """The reply, or `Stop`. One that the transcript holds is handed back, and not sent or counted again."""
@@ -107,7 +108,9 @@ class ModelCall:
         spec = self.gate.run.spec
         cache_key = fingerprint([spec.session_id, self.branch.path]) if self.cache_points else None
         cap = output_cap(self.gate, self._model)
-        self._request = Request(self.messages, cap, self.tools, self.force, cache_key, self.cache_points)
+        self._request = Request(
+            self.messages, cap, self.tools, self.force, cache_key, self.cache_points, self.answer_schema
+        )
         self._prices = prices_for(self._model)
 
     def _clock_owner(self) -> Gate:

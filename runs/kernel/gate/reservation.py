@@ -13,7 +13,6 @@ from functools import partial
 from runs.kernel.errors import CallFailed, Stop
 from runs.kernel.gate.gate import Gate
 from runs.kernel.gate.state import RunState
-from runs.kernel.limits.catalog import CATALOG
 from runs.kernel.limits.meters import Meters
 from runs.kernel.record import ledger
 from runs.kernel.record.ledger import UNITS, Receipt, Room, Shortage
@@ -105,7 +104,7 @@ def _breach(gate: Gate, scope: Meters, shortage: Shortage) -> Stop | CallFailed:
     remaining = ledger.left(scope, name)
     words = shortage.words(scope.limits[name] or 0, remaining)
     was_running = gate.run.halted_by is None
-    stop = gate.breach(name, scope, message=f"{words}; {CATALOG[name].cure}")
+    stop = gate.breach(name, scope, message=f"{words}; {gate.run.terms.cure_for(name)}")
     if was_running and isinstance(stop, Stop):
         stop.needed, stop.remaining, stop.unit = shortage.needed, remaining, shortage.unit
     return stop

@@ -1,4 +1,4 @@
-"""One request and its reply, as they pass between the door that holds the connection and the run that makes the call."""
+"""One request and its reply, between the door that holds the connection and the run that makes the call."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
