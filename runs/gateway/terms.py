@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from runs.config import bundles, policy
-from runs.config.prepare import Prepared, SessionOptions, prepare_recipe, recipe_for
+from runs.config.prepare import PinnedConfig, Prepared, SessionOptions, prepare_recipe, recipe_for
 from runs.kernel.documents.host import Model
 from runs.kernel.errors import Refusal
 from runs.kernel.record.ledger import UNITS
@@ -39,10 +39,14 @@ def offer_to(name: str) -> Offer:
     return Offer(name, tenant.gateway, Audience(name).models(host), has_budget or has_ceiling)
 
 
-def prepare(tenant: str, alias: str) -> Prepared:
+def recipe(tenant: str, alias: str) -> PinnedConfig:
     """The bundle needs no install. The model is only the default, since a run's later calls may name others."""
-    recipe = recipe_for(SessionOptions(tenant, BUNDLE, version=bundles.find(BUNDLE).current_id))
+    choice = SessionOptions(tenant, BUNDLE, version=bundles.find(BUNDLE).current_id)
+    return replace(recipe_for(choice), default_model=alias)
+
+
+def prepare(tenant: str, alias: str) -> Prepared:
     try:
-        return prepare_recipe(replace(recipe, default_model=alias))
+        return prepare_recipe(recipe(tenant, alias))
     except Refusal as refusal:
         raise replace(refusal, message=f"The bundle {BUNDLE} cannot run: {refusal.message}") from None

@@ -33,6 +33,7 @@ def test_a_patch_changes_only_what_it_names(tenant, model):
     assert tenant.api.get(tenant.path).json() == {
         "id": tenant.id,
         "paused": True,
+        "gateway": False,
         "daily_microusd": None,
         "monthly_microusd": 5_000_000,
         "charged_today_microusd": 160,
