@@ -36,6 +36,7 @@ class Environment:
     drain_seconds: int
     retention_days: int | None
     json_logs: bool
+    tracing: bool
     database: dict[str, Any] | None
     redis_url: str
 
@@ -87,6 +88,7 @@ def read_environment() -> Environment:
         "drain_seconds": _whole("PLNT_DRAIN_SECONDS", 600, least=0),
         "retention_days": _whole("PLNT_RETENTION_DAYS", 0, least=0, most=36_500) or None,
         "json_logs": _switch("PLNT_JSON_LOGS", default=False),
+        "tracing": _wants_traces(),
         "database": environ.Env.db_url_config(database_url) if database_url else None,
         "redis_url": redis_url,
     }
@@ -98,6 +100,14 @@ def read_environment() -> Environment:
         raise ImproperlyConfigured(
             f"PLNT_HOME must be a folder that Planter can write: {home}: {error.strerror}"
         ) from None
+
+
+def _wants_traces() -> bool:
+    """OpenTelemetry's exporter reads these itself, and its other variables too."""
+    if _text("OTEL_SDK_DISABLED").lower() == "true":
+        return False
+    whole = _url("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "http", "https")
+    return bool(whole or _url("OTEL_EXPORTER_OTLP_ENDPOINT", "http", "https"))
 
 
 def _text(name: str) -> str:

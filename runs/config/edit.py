@@ -84,7 +84,7 @@ class HostEdit:
 
     def _drop_own_credentials(self, document: Json, alias: str, keeping: set[str]) -> None:
         for name in set(credentials_of(self.host.install.get(alias)).values()) - keeping:
-            if users_of(self.host, name) == [alias]:
+            if users_of(self.host, name) == [alias] and not signers_with(self.host, name):
                 del document["credentials"][name]
 
 
@@ -103,6 +103,11 @@ def credentials_of(provider: Model | ToolServer | None) -> dict[Place, str]:
 
 def users_of(host: Host, credential: str) -> list[str]:
     return [alias for alias, provider in host.install.items() if credential in credentials_of(provider).values()]
+
+
+def signers_with(host: Host, credential: str) -> list[str]:
+    """The receivers whose notices it signs."""
+    return [name for name, receiver in host.notify.items() if receiver.credential == credential]
 
 
 def recipient_of(provider: Model | ToolServer) -> str:

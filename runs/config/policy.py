@@ -1,14 +1,16 @@
-"""The stored host policy: every save is kept, and literal credentials are encrypted."""
+"""The stored host policy: every save is kept, and literal credentials and secret addresses are encrypted."""
 
 import base64
 import os
 from collections.abc import Callable
+from functools import partial
 
 from cryptography.fernet import Fernet, InvalidToken
 from django.conf import settings
 from django.db import IntegrityError, transaction
 from django.utils.crypto import salted_hmac
 
+from runs.config import receivers
 from runs.config.stray_keys import hide_keys
 from runs.kernel.documents.host import INVALID, Host, parse_host
 from runs.kernel.documents.keyring import Keyring
@@ -32,7 +34,8 @@ def revision(number: int | None = None) -> HostPolicy:
 
 def host_of(policy: HostPolicy) -> Host:
     """With its secrets."""
-    return parse_host(_map_literals(policy.document, lambda _, sealed: _unseal(sealed)))
+    document = _map_literals(policy.document, lambda _, sealed: _unseal(sealed))
+    return parse_host(_map_addresses(document, lambda _, entry: _unseal_address(entry["url"])))
 
 
 def host_in_force() -> Host:
@@ -40,7 +43,8 @@ def host_in_force() -> Host:
 
 
 def keyring_of(host: Host) -> Keyring:
-    return Keyring(host.credentials, [settings.PLNT.admin_token, *stray_keys_in(host.document()).values()])
+    addresses = [each.url for each in host.notify.values() if receivers.is_secret(each.url, each.format)]
+    return Keyring(host.credentials, [settings.PLNT.admin_token, *stray_keys_in(host.document()).values(), *addresses])
 
 
 def stray_keys_in(document: Json) -> dict[str, str]:
@@ -55,7 +59,8 @@ def stray_keys_in(document: Json) -> dict[str, str]:
 
 def export(policy: HostPolicy) -> Json:
     """With a placeholder for each secret."""
-    return _map_literals(policy.document, lambda _name, _sealed: PLACEHOLDER)
+    document = _map_literals(policy.document, lambda _name, _sealed: PLACEHOLDER)
+    return _map_addresses(document, lambda _, entry: _split_address(entry["url"])[0])
 
 
 def save(host: Host, by: str, *, based_on: int | None = None, note: str = "") -> HostPolicy:
@@ -75,7 +80,9 @@ def save(host: Host, by: str, *, based_on: int | None = None, note: str = "") ->
             return _cipher().encrypt(secret.encode()).decode()
         raise Refusal(INVALID, f"credentials.{name}.literal: is a placeholder, but no such secret is stored")
 
-    return _append(latest, _map_literals(host.document(), seal), by, note)
+    document = _map_addresses(_map_literals(host.document(), seal), partial(_seal_address, latest))
+    _check_signing_secrets(document, latest)
+    return _append(latest, document, by, note)
 
 
 def revert(number: int, by: str, *, based_on: int) -> HostPolicy:
@@ -104,6 +111,58 @@ def _map_literals(document: Json, change: Callable[[str, str], str]) -> Json:
         for name, source in document["credentials"].items()
     }
     return document | {"credentials": credentials}
+
+
+def _map_addresses(document: Json, change: Callable[[str, Json], str]) -> Json:
+    if "notify" not in document:
+        return document
+    notify = {name: entry | {"url": change(name, entry)} for name, entry in document["notify"].items()}
+    return document | {"notify": notify}
+
+
+def without_path(url: str) -> str:
+    """What stands for a secret address in an export."""
+    return f"{receivers.origin_of(url)}/{PLACEHOLDER}"
+
+
+def _seal_address(latest: HostPolicy, name: str, entry: Json) -> str:
+    """A secret address is stored as what an export shows, followed by the whole address, encrypted."""
+    url: str = entry["url"]
+    kept: str = latest.document.get("notify", {}).get(name, {}).get("url", "")
+    shown, sealed = _split_address(kept)
+    if sealed and url in (shown, _unseal(sealed)):
+        return kept
+    if PLACEHOLDER in url:
+        raise Refusal(INVALID, f"notify.{name}.url: is a placeholder, but no such address is stored")
+    if receivers.is_secret(url, entry.get("format")):
+        return without_path(url) + _cipher().encrypt(url.encode()).decode()
+    return url
+
+
+def _split_address(stored: str) -> tuple[str, str]:
+    """What may be shown, and what is encrypted."""
+    start, placeholder, sealed = stored.partition(PLACEHOLDER)
+    return start + placeholder, sealed
+
+
+def _unseal_address(stored: str) -> str:
+    """If the secret key has changed, the placeholder stays."""
+    shown, sealed = _split_address(stored)
+    return (sealed and _unseal(sealed).strip()) or shown
+
+
+def _check_signing_secrets(document: Json, latest: HostPolicy) -> None:
+    """Only new ones: one that can no longer be decrypted must not block every other change."""
+    known = _signing_secrets(latest.document).values()
+    for name, sealed in _signing_secrets(document).items():
+        if sealed not in known and receivers.signing_key(_unseal(sealed)) is None:
+            raise Refusal(INVALID, f"credentials.{name}.literal: signs notices, so it {receivers.SECRET_RULE}")
+
+
+def _signing_secrets(document: Json) -> dict[str, str]:
+    """The literal ones, encrypted."""
+    names = [entry["credential"] for entry in document.get("notify", {}).values() if entry.get("credential")]
+    return {name: sealed for name in names if (sealed := document["credentials"][name].get("literal"))}
 
 
 def _cipher() -> Fernet:

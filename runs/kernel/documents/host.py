@@ -94,6 +94,8 @@ def check_host(document: object) -> Host:
     for alias, server in host.tool_servers.items():
         _check_credentials(host, ["install", alias, "transport"], server.transport.credentials)
         _check_tool_names(alias, server)
+    for name, receiver in host.notify.items():
+        _check_credentials(host, ["notify", name, "credential"], [receiver.credential] if receiver.credential else [])
     mapped = (tool.name or remote for server in host.tool_servers.values() for remote, tool in server.tools.items())
     reject_repeats(["install"], (f"the tool name {name}" for name in mapped))
     return host

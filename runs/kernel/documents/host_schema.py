@@ -319,11 +319,28 @@ Provider = Annotated[
 ]
 
 
+NoticeType = Literal["budget_near", "budget_spent", "approval_requested", "run_failed"]
+
+
+class Receiver(Section):
+    """Where notices go."""
+
+    url: Url = Field(max_length=2000, description="A Slack address is a secret, and is stored encrypted.")
+    on: list[NoticeType] = Field(min_length=1)
+    credential: Name | None = Field(None, description="The secret that signs each notice: whsec_, then base64.")
+    format: Literal["json", "slack"] = "json"
+    tenants: list[Name] | None = Field(None, description="Whose notices it gets. Without this, everyone's.")
+
+    def wants(self, type: str, tenant: str | None) -> bool:
+        return type in self.on and (self.tenants is None or tenant in self.tenants)
+
+
 class Host(Section):
     schema_url: str | None = Field(None, alias="$schema")
     credentials: dict[Name, Credential] = {}
     install: dict[Name, Provider]
     limits: Ceilings = {}
+    notify: dict[Name, Receiver] = {}
 
     @cached_property
     def models(self) -> dict[str, Model]:
