@@ -119,6 +119,7 @@ LOGGING = {
         # While a server is away these log a traceback a second. Planter says so once.
         "channels_redis": {"level": "CRITICAL"},
         "procrastinate": {"level": "CRITICAL"},
+        "opentelemetry": {"level": "ERROR"},
         "psycopg": {"level": "ERROR"},
         "django.security.DisallowedHost": {"level": "CRITICAL"},
     },

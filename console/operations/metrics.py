@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 
-from django.db.models import Count
+from django.db.models import Count, Sum
 from django.http import HttpResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Metric, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from console.operations.totals import RunningTotals
+from console.spend.report import name_of
 from runs.kernel.limits.catalog import CATALOG
-from runs.models import Run, Runner
+from runs.models import Run, Runner, Spend
 from runs.timeline.wording import GUARDRAILS, OUTCOMES
 
 
@@ -29,12 +30,25 @@ class Installation(Collector):
         }
         yield _counter("planter_limit_breaches", "Runs that a limit or a budget ended.", "limit", breaches)
         yield CounterMetricFamily("planter_withheld_answers", "Answers given before reading.", totals["withheld"])
-        yield CounterMetricFamily("planter_tokens", "Tokens of runs that have ended.", totals["tokens"])
-        yield CounterMetricFamily("planter_charged_usd", "Charged to runs that have ended.", totals["microusd"] / 1e6)
+        yield from _spend()
         live = dict(Run.objects.live().values_list("status").order_by().annotate(Count("id")))
         yield GaugeMetricFamily("planter_running_runs", "Runs in progress.", live.get("running", 0))
         yield GaugeMetricFamily("planter_queued_runs", "Runs that wait for a place.", live.get("queued", 0))
         yield GaugeMetricFamily("planter_runners", "Processes that can host runs.", Runner.objects.count())
+
+
+def _spend() -> Iterator[Metric]:
+    """Without the calls in flight, whose reservations would make a counter fall."""
+    sums = Sum("settled_tokens"), Sum("measured_microusd"), Sum("upper_bound_microusd")
+    tokens, charged, unmeasured = {}, {}, {}
+    for payer, used, measured, upper_bound in Spend.objects.values_list("payer").annotate(*sums):
+        tenant = name_of(payer)
+        tokens[tenant] = int(used)
+        charged[tenant] = int(measured + upper_bound) / 1e6
+        unmeasured[tenant] = int(upper_bound) / 1e6
+    yield _counter("planter_tokens", "Tokens of model calls that have ended.", "tenant", tokens)
+    yield _counter("planter_charged_usd", "Charged for model calls that have ended.", "tenant", charged)
+    yield _counter("planter_upper_bound_usd", "The part of that which nothing measured.", "tenant", unmeasured)
 
 
 def _is_limit(key: str) -> bool:
@@ -42,7 +56,7 @@ def _is_limit(key: str) -> bool:
     return key.startswith("cause:") and "/" not in key
 
 
-def _counter(name: str, meaning: str, label: str, values: Mapping[str, int]) -> Metric:
+def _counter(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
     family = CounterMetricFamily(name, meaning, labels=[label])
     for value, count in values.items():
         family.add_metric([value], count)

@@ -33,9 +33,11 @@ from runs.models import (
     Workspace,
 )
 from runs.models.fields import id_floor
+from runs.models.outbox import Notice, PendingTrace
 
 T = TypeVar("T")
 COPY_DAYS = 30  # When no retention is set.
+NOTICE_DAYS = 35  # Longer than a budget's period, in which a notice's row keeps it from being sent again.
 SESSIONS_PER_BATCH, ROWS_PER_BATCH = 100, 900
 
 
@@ -57,6 +59,7 @@ def prune(days: int | None, *, force: bool = False, dry_run: bool = False) -> Pr
         SignIn.objects.filter(expire_date__lt=now),
         SignInTries.objects.filter(expires_at__lt=now),
         VisitorRuns.objects.filter(expires_at__lt=now),
+        Notice.objects.filter(due_at=None, created_at__lt=now - timedelta(NOTICE_DAYS)),
     ]
     pruned = Pruned(
         copies,
@@ -94,6 +97,7 @@ def _prune_sessions(cutoff: datetime, pruned: Pruned, dry_run: bool) -> None:
         runless = ~Exists(Run.objects.filter(id=OuterRef("run_id")))
         _delete_gently(Receipt.objects.filter(runless, run_id__lt=floor), "run_id", "attempt")
         _delete_gently(TranscriptEntry.objects.filter(runless, run_id__lt=floor), "run_id", "number")
+        _delete_gently(PendingTrace.objects.filter(runless, run_id__lt=floor), "run_id")
         _delete_gently(Approval.objects.filter(runless, run_id__lt=floor), "run_id")
 
 

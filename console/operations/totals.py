@@ -3,14 +3,13 @@
 import time
 from collections import Counter
 
-from django.db.models import Count, F, Q, Sum
+from django.db.models import Count, F, Sum
 
-from runs.kernel.documents.host import DRILL_PREFIX
 from runs.models import PrunedTotal, Run
 from runs.models.fields import id_floor
 from runs.models.run import RunQuerySet
 
-Totals = Counter[str]  # By "outcome:NAME", "cause:NAME", "withheld", "tokens" and "microusd".
+Totals = Counter[str]  # By "outcome:NAME", "cause:NAME" and "withheld".
 SETTLING_SECONDS = 300  # A run's id is made a little before its row, and by another machine's clock.
 
 
@@ -50,12 +49,8 @@ def _carried() -> Totals:
 
 
 def _sum(runs: RunQuerySet) -> Totals:
-    real = ~Q(model__startswith=DRILL_PREFIX)
     groups = runs.filter(ended_at__isnull=False).values_list("outcome", "cause").order_by()
     totals = Totals()
-    for outcome, cause, count, *sums in groups.annotate(
-        n=Count("id"), held=Sum("withheld"), used=Sum("tokens", filter=real), paid=Sum("charged_microusd", filter=real)
-    ):
-        totals.update({f"outcome:{outcome}": count, f"cause:{cause}": count if cause else 0})
-        totals.update({name: int(n or 0) for name, n in zip(("withheld", "tokens", "microusd"), sums, strict=True)})
+    for outcome, cause, count, withheld in groups.annotate(n=Count("id"), held=Sum("withheld")):
+        totals.update({f"outcome:{outcome}": count, f"cause:{cause}": count if cause else 0, "withheld": withheld or 0})
     return +totals

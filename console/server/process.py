@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator
 from runs.kernel.interpreter import close_sandboxes
 from runs.kernel.providers import close_connections
 from runs.runner.consumer import RunnerConsumer
+from runs.runner.dispatch import dispatcher
 
 STOP_SECONDS = 7
 
@@ -35,6 +36,7 @@ async def stop_runner(cause: str) -> None:
         await RunnerConsumer.current.shut_down(cause)
     await close_connections()
     await close_sandboxes()
+    await dispatcher.finish()
 
 
 def exit_within(seconds: float) -> None:

@@ -17,6 +17,8 @@ from runs.kernel.text import Json
 from runs.models import Event, Receipt, Run, Session, TranscriptEntry
 from runs.models.fields import json_text
 from runs.models.money import RECEIPT_FIELDS
+from runs.notices import causes
+from runs.tracing import outbox
 
 EntryRow = tuple[Any, ...]  # A `transcript.Entry` whose data is JSON text.
 _CHUNK_SIZES = (128, 64, 32, 16, *range(8, 0, -1))
@@ -98,3 +100,5 @@ def close_run(cursor: CursorWrapper, run_id: str, session_id: str, last_seq: int
     }
     if update(cursor, Run._meta.db_table, run_id, row, "AND ended_at IS NULL"):
         update(cursor, Session._meta.db_table, session_id, {"last_seq": last_seq})
+        causes.run_ended(run_id, ending)
+        outbox.run_ended(cursor, run_id)

@@ -16,6 +16,7 @@ from runs.journal.recovery import close_unattended
 from runs.kernel.errors import Refusal, Stop
 from runs.kernel.record import past
 from runs.models import Approval, AuditEntry, Run, Runner
+from runs.notices import causes
 
 PATIENCE = timedelta(days=1)
 _EXPIRED_AT_ONCE = 100
@@ -24,6 +25,7 @@ _EXPIRED_AT_ONCE = 100
 def ask(run_id: str, approval: past.Approval) -> None:
     row = Approval(run_id=run_id, asked_at=timezone.now(), **asdict(approval))
     Approval.objects.bulk_create([row], ignore_conflicts=True)
+    causes.approval_requested(run_id, approval)
 
 
 def withdraw(approval_id: str) -> None:

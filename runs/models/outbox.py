@@ -11,6 +11,7 @@ from runs.models.fields import JsonText, new_id
 Row = TypeVar("Row", bound="Outgoing")
 MOST_TRIES = 84  # With `pause_after`, about three days.
 LONGEST_PAUSE = timedelta(hours=1)
+RECEIVER_REMOVED = "The receiver has been removed."
 
 
 def pause_after(tries: int) -> timedelta:

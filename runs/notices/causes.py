@@ -15,21 +15,19 @@ from runs.kernel.record.ending import Ending
 from runs.kernel.record.past import Approval
 from runs.kernel.text import Json
 from runs.models import Run
-from runs.models.fields import new_id
 from runs.models.outbox import Notice
 
 NEAR_PERCENT = 80
-_SHARED_BUDGETS = ("tenant_", "playground_")  # How their names start.
 
 
 def run_ended(run_id: str, ending: Ending) -> None:
     """Whoever kills a run knows of it, so that is no failure to report."""
     error = ending.error
-    if not error or error["code"] == "run/killed" or not receivers():
+    if not error or error["code"] == "run/killed" or not _receivers():
         return
     run = _load(run_id)
     details = {"code": error["code"], "limit": error.get("limit"), "charged_microusd": ending.charged_microusd}
-    _tell_of_run("run_failed", run_id, run, {"outcome": ending.outcome}, details)
+    _tell_of_run("run_failed", "", run, {"outcome": ending.outcome}, details)
     payer = budgets.payer_of(run.tenant_id, run.owner)
     for budget in budgets.in_force([payer])[payer]:
         budget.read_use()  # The calls of a lost run have just been charged.
@@ -39,7 +37,7 @@ def run_ended(run_id: str, ending: Ending) -> None:
 
 
 def approval_requested(run_id: str, approval: Approval) -> None:
-    if receivers():
+    if _receivers():
         details = {"tool": approval.tool}
         _tell_of_run("approval_requested", approval.id, _load(run_id), {"approval_id": approval.id}, details)
 
@@ -47,19 +45,13 @@ def approval_requested(run_id: str, approval: Approval) -> None:
 def budgets_read(read: Iterable[Budget]) -> None:
     """Each with its use as this transaction leaves it."""
     for budget in read:
-        if budget.settled and budget.name.startswith(_SHARED_BUDGETS):
-            if budget.settled * 100 >= budget.limit * NEAR_PERCENT:
-                _tell_of_budget("budget_near", budget)
-            if budget.settled >= budget.limit:
+        if budget.settled and budget.settled * 100 >= budget.limit * NEAR_PERCENT:
+            _tell_of_budget("budget_near", budget)
+            if not budget.left:
                 _tell_of_budget("budget_spent", budget)
 
 
-def test_notice(receiver: str) -> Notice:
-    """Unsaved, and due at no time: whoever asked for it tries it, once."""
-    return Notice(receiver=receiver, cause=f"test {new_id()}", type="test", data={"tenant": None}, tries=1)
-
-
-def receivers() -> dict[str, Receiver]:
+def _receivers() -> dict[str, Receiver]:
     """Those in force, without their secrets."""
     return ConfigCache.current().get(_load_receivers)
 
@@ -101,7 +93,7 @@ def _tell_of_budget(type: NoticeType, budget: Budget) -> None:
 
 
 def _store(type: NoticeType, cause: str, data: Json) -> None:
-    names = [name for name, receiver in receivers().items() if receiver.wants(type, data["tenant"])]
+    names = [name for name, receiver in _receivers().items() if receiver.wants(type, data["tenant"])]
     notices = [Notice(receiver=name, cause=f"{type} {cause}", type=type, data=data) for name in names]
     for notice in notices:
         notice.due_at = notice.created_at

@@ -1,4 +1,4 @@
-"""A runner's chores: keeping its lease, closing runs that nobody hosts, and indexing new runs for search."""
+"""A runner's chores: keeping its lease, closing runs that nobody hosts, indexing new runs, and sending notices."""
 
 import asyncio
 import contextlib
@@ -11,6 +11,7 @@ from runs.journal import recovery, search_index, waiting
 from runs.journal.writer import Journal
 from runs.kernel.errors import Stop
 from runs.models import Run
+from runs.runner.dispatch import dispatcher
 
 
 class Housekeeper:
@@ -24,7 +25,7 @@ class Housekeeper:
         chores = [db.repeat(self._close_unattended, 1), db.repeat(lambda: db.call(search_index.catch_up), 60)]
         if db.ON_POSTGRESQL:
             chores.append(db.repeat(self._renew_lease, settings.PLNT.lease_seconds / 8))
-        await asyncio.gather(*chores)
+        await asyncio.gather(*chores, dispatcher.serve())
 
     async def _renew_lease(self) -> None:
         with contextlib.suppress(Stop):  # The journal has logged it.

@@ -88,11 +88,11 @@ def test_totals_count_each_run_once_across_late_endings_and_prunes(add_run):
     add_run(40), add_run(1), add_run(0, model="drill:loop")
     slow = Run.objects.filter(id=add_run(2).id)
     slow.update(ended_at=None)
-    assert totals.current() == {"outcome:ok": 3, "tokens": 10, "microusd": 14}
+    assert totals.current() == {"outcome:ok": 3}
     slow.update(ended_at=timezone.now())
     for days in 36_500, 30, 0:
         retention.prune(days)
-        assert totals.current() == RunningTotals().current() == {"outcome:ok": 4, "tokens": 15, "microusd": 21}
+        assert totals.current() == RunningTotals().current() == {"outcome:ok": 4}
 
 
 def test_pruning_beside_a_server_spares_live_runs_and_unfetched_changes(start_planter):

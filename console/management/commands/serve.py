@@ -14,6 +14,7 @@ from console.management import base
 from console.operations.migrate import prepare_database
 from console.server.process import exit_within, tune_process
 from console.views import sign_in_links
+from runs.config.address import remember_address
 from runs.kernel.errors import Refusal
 from runs.models import Controls
 
@@ -36,7 +37,7 @@ class Command(base.Command):
         prepare_database()
         if settings.ON_PUBLIC_ADDRESS:  # Unless an administrator has decided already.
             Controls.objects.get_or_create(pk=1, defaults={"playground_open": False})
-        sign_in_links.remember_address(address)
+        remember_address(address)
         greeting = self._greeting(address)
         connection.close()
         tune_process()

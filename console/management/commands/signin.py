@@ -6,6 +6,7 @@ from django.core.management.base import CommandParser
 from console.management import base
 from console.operations.migrate import prepare_database
 from console.views import sign_in_links
+from runs.config.address import known_address
 from runs.kernel.errors import Refusal
 
 
@@ -22,4 +23,4 @@ class Command(base.Command):
         )
         if account is None:
             raise Refusal("not_found", f"There is no active user called {user}.")
-        self.stdout.write(sign_in_links.known_address() + sign_in_links.sign_in_path(account))
+        self.stdout.write(known_address() + sign_in_links.sign_in_path(account))

@@ -1,0 +1,1 @@
+"""The spend report: its rows, and their CSV and page."""
