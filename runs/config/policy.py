@@ -120,8 +120,12 @@ def _map_addresses(document: Json, change: Callable[[str, Json], str]) -> Json:
     return document | {"notify": notify}
 
 
-def without_path(url: str) -> str:
-    """What stands for a secret address in an export."""
+def shown_address(url: str) -> str:
+    """A receiver's, stored or typed, without what may be secret."""
+    return _without_path(url) if PLACEHOLDER in url or receivers.is_secret(url, None) else url
+
+
+def _without_path(url: str) -> str:
     return f"{receivers.origin_of(url)}/{PLACEHOLDER}"
 
 
@@ -135,7 +139,7 @@ def _seal_address(latest: HostPolicy, name: str, entry: Json) -> str:
     if PLACEHOLDER in url:
         raise Refusal(INVALID, f"notify.{name}.url: is a placeholder, but no such address is stored")
     if receivers.is_secret(url, entry.get("format")):
-        return without_path(url) + _cipher().encrypt(url.encode()).decode()
+        return _without_path(url) + _cipher().encrypt(url.encode()).decode()
     return url
 
 
