@@ -34,6 +34,7 @@ from runs.models import (
 )
 from runs.models.fields import id_floor
 from runs.models.outbox import Notice, PendingTrace
+from runs.models.outside import OutsideRun, ReplyMark
 
 T = TypeVar("T")
 COPY_DAYS = 30  # When no retention is set.
@@ -108,7 +109,8 @@ def _delete_sessions(removable: QuerySet[Session], ids: list[str]) -> tuple[int,
     ids = list(removable.filter(id__in=locked).values_list("id", flat=True))
     runs = Run.objects.filter(session__in=ids)
     totals.carry_forward(runs)
-    SearchEntry.objects.filter(run__in=runs).delete()
+    for model in SearchEntry, OutsideRun, ReplyMark:
+        model.objects.filter(run__in=runs).delete()
     run_count = _delete(Run, "session_id", ids)
     return _delete(Session, "id", ids), run_count
 
