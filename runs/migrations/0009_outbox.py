@@ -8,7 +8,7 @@ import runs.models.fields
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("runs", "0007_comparisons"),
+        ("runs", "0008_gateway"),
     ]
 
     operations = [
