@@ -10,6 +10,7 @@ usage: planter COMMAND [--help]
 
   serve      Serve the console, the playground and the API
   run        Run a bundle once, with live progress
+  compare    Run tasks by several prompts, versions or models
   repl       Evaluate Python in a bundle's sandbox
 
   init       Start a new bundle

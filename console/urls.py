@@ -22,6 +22,7 @@ urlpatterns = [
     path("runs/pause/", run_list.pause, name="pause"),
     path("runs/", include("runs.web.views")),
     path("playground/", include("playground.views")),
+    path("compare/", include("console.views.compare.urls")),
     path("bundles/", pages.bundle_list, name="bundles"),
     path("bundles/+new/", bundle_edit.edit, name="bundle-new"),
     path("bundles/+upload/", bundle_edit.upload, name="bundle-upload"),

@@ -16,7 +16,7 @@ from runs.config import bundles as library
 from runs.config import policy
 from runs.kernel.documents.bundle import load_bundle, with_meant_names
 from runs.kernel.documents.host import Host, parse_host
-from runs.models import Bundle, Install
+from runs.models import Bundle, BundleVersion, Install
 
 router = Router(tags=["configuration"])
 _HOST_BODY = {"required": True, "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Host"}}}}
@@ -26,11 +26,13 @@ class NewBundle(Body):
     name: Word | None = None
     files: dict[str, str]
     shared: bool | None = Field(None, description="Lets every tenant see and install it. Default: as it was, or false.")
+    current: bool = Field(True, description="If false, the version is only kept, to be compared or pinned.")
 
 
 class NewInstall(Body):
     bundle: Word
     config: dict[str, Any] | None = None
+    version: Word | None = Field(None, description="A digest to pin it to. Default: it follows the current version.")
 
 
 @router.get("/host", auth=admin, response=Host, by_alias=True)
@@ -61,21 +63,24 @@ def store_bundle(request: ApiRequest, body: NewBundle) -> HttpResponse:
     """Store a bundle, or a new version of one."""
     bundle = load_bundle(with_meant_names(body.files), body.name)
     with transaction.atomic():
-        stored = library.store(bundle, request.auth.name)
+        name = request.auth.name
+        version = library.store(bundle, name).current if body.current else library.store_candidate(bundle, name)
+        stored = library.find(bundle.name)
         if body.shared not in (None, stored.shared):
-            library.set_shared(stored, bool(body.shared), request.auth.name)
-    return json_response(_bundle_info(stored), 201)
+            library.set_shared(stored, bool(body.shared), name)
+    return json_response(_bundle_info(stored, version), 201)
 
 
-def _bundle_info(stored: Bundle) -> BundleInfo:
-    meta = stored.current.load().manifest.meta
+def _bundle_info(stored: Bundle, version: BundleVersion | None = None) -> BundleInfo:
+    version = version or stored.current
+    meta = version.load().manifest.meta
     return {
         "name": stored.name,
         "version": meta.version,
         "description": meta.description,
         "tags": meta.tags,
         "examples": meta.examples,
-        "digest": stored.current.digest,
+        "digest": version.digest,
         "shipped": stored.shipped,
         "shared": stored.shared,
     }
@@ -85,17 +90,22 @@ def _bundle_info(stored: Bundle) -> BundleInfo:
 @in_thread
 def list_installs(request: ApiRequest, tenant: str, after: str = ANY_TEXT) -> HttpResponse:
     """By name. For the next page, pass the last bundle's name as `after`."""
-    installs = Install.objects.filter(tenant=tenant, bundle__gt=after)
-    return page_response("installs", map(_install_info, installs.iterator(ROWS_AT_ONCE)))
+    installs = Install.objects.filter(tenant=tenant, bundle__gt=after).select_related("version")
+    return page_response("installs", map(install_info, installs.iterator(ROWS_AT_ONCE)))
 
 
 @router.post("/tenants/{tenant}/installs", response={201: InstallInfo})
 @in_thread
 def install_bundle(request: ApiRequest, tenant: str, body: NewInstall) -> HttpResponse:
-    """Installing again replaces the settings."""
-    installed = library.install_as(request.auth, tenant_named(tenant), body.bundle, body.config or {})
-    return json_response(_install_info(installed), 201)
+    """Installing again replaces the settings and the pin."""
+    pin = None
+    if body.version:
+        library.find(body.bundle, library.visible_to(request.auth))
+        pin = library.find_version(request.auth, tenant, body.bundle, body.version)
+    installed = library.install_as(request.auth, tenant_named(tenant), body.bundle, body.config or {}, pin)
+    return json_response(install_info(installed), 201)
 
 
-def _install_info(installed: Install) -> InstallInfo:
-    return {"bundle": installed.bundle_id, "config": installed.config}
+def install_info(installed: Install) -> InstallInfo:
+    pin = installed.version.digest if installed.version else None
+    return {"bundle": installed.bundle_id, "config": installed.config, "version": pin}

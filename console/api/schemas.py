@@ -44,6 +44,7 @@ class BundleList(TypedDict):
 class InstallInfo(TypedDict):
     bundle: str
     config: Json
+    version: str | None  # The digest that it is pinned to. None: it follows the current version.
 
 
 class InstallList(TypedDict):

@@ -7,7 +7,7 @@ from ninja import NinjaAPI
 from ninja.errors import HttpError, ValidationError, ValidationErrorContext
 from pydantic import TypeAdapter
 
-from console.api import configuration, operations, sessions, tenants
+from console.api import compare, configuration, operations, sessions, tenants
 from console.api.auth import anyone
 from console.api.base import StrictParser
 from console.api.handler import json_response
@@ -41,7 +41,7 @@ api = Api(
     docs_url=None,
     openapi_url=None,
 )
-for module in operations, configuration, tenants, sessions:
+for module in operations, configuration, tenants, sessions, compare:
     api.add_router("", module.router)
 
 

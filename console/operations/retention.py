@@ -18,6 +18,7 @@ from django.db.models import Exists, Model, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from console.operations import totals
+from runs.comparing.retention import prune_comparisons
 from runs.kernel.workspace import has_copy, prune_clones, prune_copies
 from runs.models import (
     Approval,
@@ -50,6 +51,7 @@ class Pruned:
     expired: int
     sessions: int = 0
     runs: int = 0
+    comparisons: int = 0
 
 
 def prune(days: int | None, *, force: bool = False, dry_run: bool = False) -> Pruned:
@@ -70,6 +72,7 @@ def prune(days: int | None, *, force: bool = False, dry_run: bool = False) -> Pr
     )
     if days is not None:
         _prune_sessions(now - timedelta(days), pruned, dry_run)
+        pruned.comparisons = prune_comparisons(now - timedelta(days), dry_run=dry_run)
     return pruned
 
 

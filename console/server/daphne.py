@@ -13,6 +13,7 @@ from django.conf import settings
 from twisted.internet.defer import Deferred
 
 from console.server.process import STOP_SECONDS, exit_within, start_runner, stop_runner
+from runs.comparing.driver import Drivers
 from runs.kernel.providers.pools import current_pool
 from runs.kernel.text import Json
 
@@ -68,6 +69,7 @@ class PlanterServer(Server):  # type: ignore[misc]
         self._port = reactor.adoptStreamPort(self._listener.fileno(), self._listener.family, Factory(self))
         self._listener.close()
         self._on_ready()
+        reactor.callLater(0, Drivers.start, runner)
         reactor.callLater(WARM_UP_AFTER_SECONDS, lambda: runner.spawn(current_pool()))  # Or the first run loads it.
 
     def kill_all_applications(self) -> Any:

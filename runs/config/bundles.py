@@ -15,6 +15,7 @@ from runs.models import AuditEntry, Bundle, BundleVersion, Install, Tenant
 
 SHIPPED_FOLDER = Path(__file__).parents[1] / "bundles"
 SHIPPER = "Planter"
+GATEWAY = "gateway"  # It only holds the limits of agents that run elsewhere.
 SHORT_DIGEST = 8
 
 
@@ -152,6 +153,9 @@ def install(tenant: Tenant, name: str, config: Json, by: str, pin: BundleVersion
 def check_installable(bundle: kernel.Bundle, config: Json) -> None:
     if bundle.name == kernel.PARENT:
         raise Refusal("application/bundle_unavailable", "The parent needs no install: start a session with no bundle.")
+    if bundle.name == GATEWAY and not bundle.manifest.tool_names:
+        message = "The gateway needs no install: turn it on, on the tenant's page."
+        raise Refusal("application/bundle_unavailable", message)
     check_settings(bundle.prompt, bundle.settings_schema, config)
 
 
@@ -166,7 +170,7 @@ def store_shipped() -> None:
     stored = {bundle.name: bundle for bundle in Bundle.objects.select_related("current").defer("current__files")}
     for manifest in sorted(SHIPPED_FOLDER.glob("*/skill.toml")):
         bundle = kernel.load_folder(manifest.parent)
-        row = stored.get(bundle.name) or Bundle(name=bundle.name, shipped=True, playground=True)
+        row = stored.get(bundle.name) or Bundle(name=bundle.name, shipped=True, playground=bundle.name != GATEWAY)
         if row.current_id is None or (row.current.created_by == SHIPPER and row.current.digest != bundle.digest):
             row.current = keep_version(bundle, SHIPPER)
             row.save()

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from django.conf import settings
 from django.db import connection, transaction
@@ -19,7 +19,7 @@ from runs.journal.recovery import close_unattended
 from runs.kernel.errors import Refusal, Stop
 from runs.kernel.terms.terms import RunSpec, Terms
 from runs.kernel.text import Json
-from runs.models import Run, Session
+from runs.models import BundleVersion, Run, Session
 from runs.models.fields import id_floor, json_text, new_id
 from runs.models.run import RunQuerySet
 
@@ -68,7 +68,8 @@ class NewRun:
             if then:
                 then()
         continues = self.continues.id if self.continues else None
-        return prepared.spec(self.id, self.session_id, self.text, self.input, last_seq, continues)
+        spec = prepared.spec(self.id, self.session_id, self.text, self.input, last_seq, continues)
+        return _sharing_a_cap(spec, self.comparison)
 
     def _open_session(self) -> int:
         insert_session(self.session_id, self.caller, self.choice)
@@ -81,6 +82,8 @@ class NewRun:
         if self.continues and self.continues.last_seq != session.last_seq:
             raise Refusal("run/not_continuable", NOT_THE_LATEST, 409)
         Run.objects.filter(id=self.id).update(after_seq=session.last_seq)
+        if self.choice.version and BundleVersion.objects.filter(id=self.choice.version, is_draft=True).exists():
+            Run.objects.filter(id=self.id).update(private=True)  # A draft is its author's alone.
         return session.last_seq
 
     def _insert_run(self, prepared: Prepared, runner: str | None, status: str) -> None:
@@ -153,7 +156,11 @@ def claim(run_id: str, runner: str) -> tuple[RunSpec, str] | None:
     unclaimed.update(runner=runner, status="running")
     last_seq = run.pause["trace"]["seq"] if run.pause else run.after_seq
     spec = prepared.spec(run.id, run.session_id, run.message, run.input, last_seq, run.continues)
-    return spec, budgets.payer_of(run.tenant_id, run.owner)
+    return _sharing_a_cap(spec, run.comparison), budgets.payer_of(run.tenant_id, run.owner)
+
+
+def _sharing_a_cap(spec: RunSpec, comparison: str | None) -> RunSpec:
+    return replace(spec, comparison=comparison) if comparison else spec
 
 
 def claimable(runner: str) -> RunQuerySet:

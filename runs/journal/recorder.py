@@ -29,6 +29,7 @@ class JournalRecorder:
         self._run_id, self._session_id = spec.run_id, spec.session_id
         self._bundle = spec.terms.root.bundle.name
         self._is_drill = spec.terms.is_drill
+        self._comparison = spec.comparison
         self._scrub = spec.terms.keyring.scrub_json
         self._account = account
         self._show_draft = show_draft
@@ -80,9 +81,10 @@ class JournalRecorder:
     async def draw(self, receipt: Receipt) -> Shortage | None:
         if self.cut_off:
             raise self.cut_off
-        draw = self._open[receipt.attempt] = Draw(self._account, self._run_id, self._bundle, receipt, self._is_drill)
+        draw = Draw(self._account, self._run_id, self._bundle, receipt, self._is_drill, self._comparison)
+        self._open[receipt.attempt] = draw
         self._journal.draw(draw)
-        if self._is_drill or not self._account.is_capped:
+        if self._is_drill or not self._is_capped:
             # With no budget in sight it shares the commit of the call's event, where it is judged all the same.
             self._unconfirmed[asyncio.current_task()] = draw
             return None
@@ -138,8 +140,12 @@ class JournalRecorder:
         self._unconfirmed.pop(asyncio.current_task(), None)
         self._settling = [each for each in self._settling if not each.is_booked] + [draw]
         self._part().closed.append(draw)
-        if self._account.is_capped:
+        if self._is_capped:
             self._journal.review(self._account, now=bool(self._account.waiting))
+
+    @property
+    def _is_capped(self) -> bool:
+        return self._account.is_capped or self._comparison is not None
 
     def _part(self) -> Part:
         make = Part if self.cut_off else self._journal.part

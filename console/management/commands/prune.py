@@ -38,7 +38,9 @@ class Command(base.Command):
             f"{plural(len(pruned.copies), 'private workspace')}, {plural(pruned.clones, 'unused clone')} and "
             f"{plural(pruned.expired, 'expired record')}"
         )
-        if not dry_run and (pruned.sessions or pruned.copies):
+        if pruned.comparisons:
+            removed = f"{plural(pruned.comparisons, 'comparison')}, {removed}"
+        if not dry_run and (pruned.sessions or pruned.copies or pruned.comparisons):
             AuditEntry.note(OPERATOR.name, "data.prune", "old data", detail=removed)
         self.stdout.write(f"{'Would remove' if dry_run else 'Removed'} {removed}.")
         self._explain_what_stays(pruned, days)

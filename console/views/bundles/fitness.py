@@ -30,8 +30,8 @@ def limits_or_refusal(bundle: Bundle, host: Host, tenant: str | None = None) -> 
 def installs_with_faults(installs: QuerySet[Install]) -> list[tuple[Install, Refusal | None]]:
     host = policy.host_in_force()
     return [
-        (install, fault_of(install, install.bundle.current.load(), host))
-        for install in installs.select_related("bundle__current")
+        (install, fault_of(install, install.in_use.load(), host))
+        for install in installs.select_related("bundle__current", "version")
     ]
 
 
@@ -53,6 +53,6 @@ def _faults(bundle: Bundle, host: Host) -> Iterator[str]:
     if isinstance(outcome := limits_or_refusal(bundle, host), Refusal):
         yield f"Every run would be refused: {outcome.message}"
         return
-    for install in Install.objects.filter(bundle=bundle.name).order_by("tenant"):
+    for install in Install.objects.filter(bundle=bundle.name, version=None).order_by("tenant"):
         if refusal := fault_of(install, bundle, host):
             yield f"The runs of {install.tenant_id} would be refused: {refusal.message}"

@@ -57,7 +57,7 @@ def bundle_list(request: HttpRequest) -> HttpResponse:
 @signed_in
 def bundle_page(request: HttpRequest, name: str) -> HttpResponse:
     row = visible_bundle(request, name)
-    versions = BundleVersion.objects.filter(name=name).order_by("-id")
+    versions = BundleVersion.objects.filter(name=name, is_draft=False).order_by("-id")
     if not request.user.is_superuser:  # An earlier version may have been another team's.
         versions = versions.filter(id=row.current_id)
     shown = get_object_or_404(versions, digest=request.GET["version"]) if "version" in request.GET else row.current
@@ -84,7 +84,7 @@ def change(request: HttpRequest, name: str) -> HttpResponse:
             newer = f"{row.current.created_by} saved another version meanwhile"
             messages.warning(request, f"Not changed yet: {newer}. This now shows what going back would undo.")
             return redirect(f"{reverse('bundle', args=[name])}?{urlencode({'version': digest})}")
-        bundle = get_object_or_404(BundleVersion, name=name, digest=digest).load()
+        bundle = get_object_or_404(BundleVersion, name=name, digest=digest, is_draft=False).load()
         library.store(bundle, by)
         return announce_current(request, bundle, "Restored")
     if "shared" in request.POST:
@@ -113,22 +113,32 @@ def install(request: HttpRequest, name: str) -> HttpResponse:
             library.uninstall(installed, caller.name)
         messages.success(request, f"{name} is no longer installed for {tenant}.")
         return redirect("bundle", name) if caller.is_admin else redirect("bundles")  # A member may see it no more.
-    form = SettingsForm(row.current.load(), request.POST or None, installed.config if installed else {})
+    if installed and "pin" in request.POST:
+        digest = request.POST["pin"]
+        pin = library.find_version(caller, tenant.id, name, digest) if digest else None
+        return _installed(request, library.install_as(caller, tenant, name, installed.config, pin))
+    version = installed.in_use if installed else row.current
+    form = SettingsForm(version.load(), request.POST or None, installed.config if installed else {})
     form.audited = Q(action="bundle.install", subject=name, tenant=tenant.id)
     if "save" in request.POST and form.is_valid() and not installed:
         form.add_error(None, "Not saved: it was uninstalled while you were working on it. You can install it again.")
     if form.is_valid():
         try:
-            return _installed(request, library.install_as(caller, tenant, name, form.settings))
+            pin = installed.version if installed else None
+            return _installed(request, library.install_as(caller, tenant, name, form.settings, pin))
         except Refusal as refusal:
             field, _, problem = refusal.message.removeprefix("config.").partition(": ")
             form.add_error(*(field, problem) if field in form.fields else (None, refusal.message))
-    return render(request, "console/install.html", {"row": row, "tenant": tenant, "form": form, "installed": installed})
+    context = {"row": row, "tenant": tenant, "form": form, "installed": installed, "version": version}
+    context["versions"] = library.versions_for(caller, tenant.id, name).defer("files")
+    return render(request, "console/install.html", context)
 
 
 def _installed(request: HttpRequest, install: Install) -> HttpResponse:
     news = f"{install.bundle_id} is installed for {install.tenant_id}"
-    if fault := fault_of(install, install.bundle.current.load(), policy.host_in_force()):
+    if install.version:
+        news += f", pinned to version {install.version.digest[:8]}"
+    if fault := fault_of(install, install.in_use.load(), policy.host_in_force()):
         messages.warning(request, f"{news}, but its runs will be refused: {fault.message}")
     else:
         messages.success(request, f"{news}.")

@@ -1,0 +1,1 @@
+"""The pages for tasks and comparisons."""

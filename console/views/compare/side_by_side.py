@@ -1,0 +1,79 @@
+"""One task's runs next to each other, and the difference between two of their answers."""
+
+import difflib
+import re
+from dataclasses import dataclass, field
+from html import escape
+
+from django.utils.safestring import SafeString, mark_safe
+
+from runs.access import Caller
+from runs.comparing.checks import KINDS, Check, kind_of, text_of
+from runs.comparing.grading import answer_of
+from runs.kernel.text import Json
+from runs.kernel.tools.diff import shared_ends
+from runs.models import Run
+from runs.models.comparison import ComparedTask, Trial, Variant
+from runs.timeline import steps
+from runs.timeline.fold import Row
+from runs.timeline.usage import Gauge, meters_of
+
+LATEST_STEPS = 4
+_MOST_PIECES = 3000  # Compared on each side, since difflib's time grows faster than its input.
+_WORDS = re.compile(r"\w+\s*|[^\w\s]\s*|\s+")
+
+
+@dataclass
+class Column:
+    variant: Variant
+    trial: Trial
+    checks: list[Json]
+    run: Run | None = None  # None before it starts, once it is pruned, and if it is another's private one.
+    meters: list[Gauge] = field(default_factory=list)
+    latest: list[Row] = field(default_factory=list)
+
+    @property
+    def answer(self) -> str:
+        return answer_of(self.run) if self.run else ""
+
+
+def described(checks: list[Check]) -> list[Json]:
+    return [{"label": KINDS[kind_of(check)], "text": text_of(check)} for check in checks]
+
+
+def column_of(caller: Caller, task: ComparedTask, variant: Variant, trial: Trial) -> Column:
+    checks = [check | finding for check, finding in zip(described(task.checks), trial.findings, strict=False)]
+    column = Column(variant, trial, checks)
+    if trial.run_id and (run := caller.runs().select_related("setup").filter(id=trial.run_id).first()):
+        timeline = steps.load_timeline(run)
+        if timeline.private <= run.private:  # Otherwise it turned private while its events were read.
+            column.run = run
+            column.meters = meters_of(run, timeline.outline())
+            column.latest = timeline.rows[-LATEST_STEPS:]
+    return column
+
+
+def difference(before: str, after: str) -> SafeString:
+    """Word by word, or line by line where that is too much."""
+    old, new = _WORDS.findall(before), _WORDS.findall(after)
+    if max(len(old), len(new)) > _MOST_PIECES:
+        old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
+    head, tail = shared_ends(old, new)
+    middle = _changes(old[head : len(old) - tail], new[head : len(new) - tail])
+    return mark_safe(_marked("span", old[:head]) + middle + _marked("span", old[len(old) - tail :]))
+
+
+def _changes(old: list[str], new: list[str]) -> str:
+    if max(len(old), len(new)) > _MOST_PIECES:
+        return _marked("del", old) + _marked("ins", new)
+    parts = []
+    for kind, old_start, old_end, new_start, new_end in difflib.SequenceMatcher(None, old, new).get_opcodes():
+        if kind == "equal":
+            parts.append(_marked("span", old[old_start:old_end]))
+        else:
+            parts.append(_marked("del", old[old_start:old_end]) + _marked("ins", new[new_start:new_end]))
+    return "".join(parts)
+
+
+def _marked(tag: str, pieces: list[str]) -> str:
+    return f"<{tag}>{escape(''.join(pieces))}</{tag}>" if pieces else ""

@@ -1,0 +1,52 @@
+"""A comparison of 200 tasks by 4 variants: running it, and opening its grid."""
+
+import shutil
+import statistics
+import time
+
+from playwright.sync_api import sync_playwright
+
+from tests.bench.stage import cpu_ms, median_ms, orders
+from tests.support.waiting import wait_for
+
+TASKS, VARIANTS = 200, 4
+USABLE = """() => new Promise((resolve) => {
+    document.querySelector("#grid tr:last-child td:last-child a").focus();
+    requestAnimationFrame(() => setTimeout(() => resolve(performance.now())));
+})"""
+
+
+def usable_ms(url, cookies, origin):
+    """From the start of navigation until the last cell has the focus, and has been drawn."""
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
+        )
+        page = browser.new_page()
+        page.context.add_cookies([{"name": name, "value": value, "url": origin} for name, value in cookies.items()])
+        return statistics.median(
+            page.goto(url, wait_until="domcontentloaded") and page.evaluate(USABLE) for _ in range(5)
+        )
+
+
+def measure(stage):
+    admin, tenant, planter = stage.administrator(), stage.tenant, stage.planter
+    tasks = f"{tenant.path}/task-sets/many"
+    rows = "name,message,workspace,tool\n" + "".join(f"Task {n},{orders(1)},work,read_file\n" for n in range(TASKS))
+    yield (
+        f"Import of {TASKS} tasks",
+        f"{median_ms(lambda: tenant.api.post(tasks, content=rows).raise_for_status()):.0f} ms",
+    )
+    variants = [{"bundle": stage.reader, "prompt": f"You are reader {number}."} for number in range(VARIANTS)]
+    cpu, started = cpu_ms(planter.process), time.perf_counter()
+    body = {"set": "many", "variants": variants, "cap_microusd": 10**9, "concurrency": 16}
+    comparison = tenant.api.post(f"{tenant.path}/comparisons", json=body).raise_for_status().json()["id"]
+    wait_for(lambda: tenant.api.get(f"{tenant.path}/comparisons").json()["comparisons"][0]["ended_at"], 600)
+    seconds, cpu = time.perf_counter() - started, cpu_ms(planter.process) - cpu
+    report, page = f"{tenant.path}/comparisons/{comparison}", f"/compare/{comparison}/"
+    assert [variant["passed"] for variant in tenant.api.get(report).json()["variants"]] == [TASKS] * VARIANTS
+    yield f"{TASKS * VARIANTS} runs of two model calls", f"{seconds:.1f} s, {cpu / TASKS / VARIANTS:.1f} ms of CPU each"
+    yield "The grid's page", f"{median_ms(lambda: admin.get(page).raise_for_status()):.0f} ms"
+    yield "The grid through the API", f"{median_ms(lambda: tenant.api.get(report).raise_for_status()):.0f} ms"
+    if shutil.which("chromium"):
+        yield "The grid usable in Chromium", f"{usable_ms(planter.url + page, dict(admin.cookies), planter.url):.0f} ms"
