@@ -2,7 +2,7 @@ from django.contrib import admin
 from django.contrib.auth.views import LogoutView
 from django.urls import include, path
 
-from console.views import account, api_docs, audit, errors, overview
+from console.views import account, api_docs, audit, errors, overview, raising
 from console.views.bundles import drills, pages
 from console.views.bundles import edit as bundle_edit
 from console.views.models import edit as connect
@@ -21,6 +21,7 @@ urlpatterns = [
     path("runs/waiting/", run_list.waiting, name="waiting"),
     path("runs/pause/", run_list.pause, name="pause"),
     path("runs/", include("runs.web.views")),
+    path("runs/<id:run_id>/raise/", raising.raise_and_continue, name="run-raise"),
     path("playground/", include("playground.views")),
     path("compare/", include("console.views.compare.urls")),
     path("bundles/", pages.bundle_list, name="bundles"),

@@ -17,6 +17,8 @@ def why_not(run: Run) -> str | None:
         return "This run has not ended."
     if run.is_whole:
         return "This run gave a whole answer, so there is nothing to continue."
+    if hasattr(run, "outside"):
+        return "This agent runs outside Planter, so only its own program can go on with it."
     if run.job is None:
         return "This run was stored before Planter kept transcripts, so its work cannot be taken up. Run it again."
     if run.session.choice.get("repl"):
@@ -28,6 +30,10 @@ def why_not(run: Run) -> str | None:
 
 def prepare_continuing(run: Run, choice: SessionOptions) -> Prepared:
     """Raises `Refusal`. `choice` is the session's."""
+    return prepare_recipe(continuing_recipe(run, choice))
+
+
+def continuing_recipe(run: Run, choice: SessionOptions) -> PinnedConfig:
     if reason := why_not(run):
         raise Refusal("run/not_continuable", reason, 409)
     then, now = recipe_of(run.setup), recipe_for(choice)
@@ -35,14 +41,13 @@ def prepare_continuing(run: Run, choice: SessionOptions) -> Prepared:
         message = f"The workspace {then.place.name} now stands for other files than the run had worked on."
         raise Refusal("run/not_continuable", message, 409)
     installs = {name: _kept(each, now.installs[name]) for name, each in then.installs.items() if name in now.installs}
-    recipe = replace(
+    return replace(
         now,
         root=_kept(then.root, now.root),
         installs=installs,
         read_only=then.read_only or now.read_only,
         default_model=_default_model(then),
     )
-    return prepare_recipe(recipe)
 
 
 def _kept(then: Pinned, now: Pinned) -> Pinned:

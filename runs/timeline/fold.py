@@ -6,13 +6,14 @@ calls come from the transcript.
 
 import json
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections import defaultdict, deque
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
 
 from runs.kernel.record.events import Event
 from runs.kernel.terms.terms import INVENTED_ROLE
 from runs.kernel.text import Json
-from runs.timeline.wording import Words, describe
+from runs.timeline.wording import Words, describe_on_a_page, is_summary
 
 _DECIDED_BY = {"error": ("guardrail", "model_error"), "killed": ("killed",), "limit": ("limit_exceeded",)}
 
@@ -42,7 +43,9 @@ class Row:
     result_seq: int | None = None
     nested: bool = False
     code: str | None = None
-    reserved: int | None = None
+    attempt: int | None = None  # These four are of a model call.
+    step: Hashable = None
+    microusd: int | None = None  # What is reserved, until it has settled.
     running_cost: int | None = None
 
 
@@ -53,14 +56,33 @@ class Lane:
     bundle: str = ""
     task: str = ""
     depends_on: list[str] = field(default_factory=list)
-    state: str = "waiting"  # Then "running", then its outcome.
+    state: str = "planned"  # Then "running", then its outcome.
     start_ms: float | None = None
     end_ms: float | None = None
     budget: Json = field(default_factory=dict)
+    steps: int = 0
 
     @property
     def took_ms(self) -> float:
         return self.end_ms - self.start_ms if self.end_ms and self.start_ms is not None else 0
+
+
+def _step_of(lane: Lane, model_call: Json) -> Hashable:
+    """The same for every attempt at one step. A summary is no step."""
+    if model_call["step"]:
+        return lane.agent_id, model_call["step"]
+    if "branch" not in model_call:  # Of a run that 0.1 stored.
+        return int(model_call["attempt"])
+    return None if is_summary(model_call) else (model_call["branch"], model_call["position"])
+
+
+def _unfinished(call: Row) -> Words:
+    title, detail, tone = call.words
+    if call.kind == "approval_requested":
+        return Words("Never decided", f"{title.rpartition(' ')[2]} {detail}", "quiet")
+    if call.kind == "waiting_for_room":
+        return Words("Waited for room, and got none", detail, tone)
+    return Words(title, f"{detail} · no result".lstrip(" ·"), tone)
 
 
 @dataclass(frozen=True)
@@ -71,8 +93,8 @@ class Outline:
     started_at: float | None
     lanes: list[Lane]
     plan_reason: str | None
-    retries: int
     deciding_step: int | None
+    awaits_a_person: bool
 
 
 class Timeline:
@@ -81,14 +103,19 @@ class Timeline:
         self.rows: list[Row] = []
         self.lanes: dict[str, Lane] = {}
         self.started_at: float | None = None
-        self.private = self.ended = False
+        self.private = False
+        self.ended = False
+        self.charges: dict[int, int | None] = {}  # By attempt, from receipts: a call that is cut off has no result.
         self._open: dict[tuple[str, int | str], Row] = {}
         self._changes: list[tuple[int, Row]] = []
         self._plan_reason: str | None = None
         self._decided: list[Row] = []
         self._warned: int | None = None  # The latest step at which a guardrail spoke, and the agent went on.
         self._deciding_step: int | None = None
-        self._cost = self._retries = 0
+        self._cost = 0
+        self._untotalled: deque[Row] = deque()  # Model calls, from the first that has not settled.
+        self._steps: set[Hashable] = set()
+        self._waiting_for_room: dict[str, deque[int]] = defaultdict(deque)  # By agent.
 
     def extend(self, events: Iterable[Event]) -> None:
         for event in events:
@@ -100,6 +127,7 @@ class Timeline:
             handler = getattr(self, f"_on_{event.kind}", None)
             if not (handler and handler(row, payload)):
                 self._add(row)
+            self._total_up()
 
     def changed_since(self, seq: int) -> list[Row]:
         start = bisect_right(self._changes, seq, key=lambda change: change[0])
@@ -107,11 +135,13 @@ class Timeline:
 
     def outline(self) -> Outline:
         lanes = [replace(lane) for lane in self.lanes.values()]
-        return Outline(self.seq, self.started_at, lanes, self._plan_reason, self._retries, self._deciding_step)
+        awaits = any(kind == "approval" for kind, _ in self._open)
+        return Outline(self.seq, self.started_at, lanes, self._plan_reason, self._deciding_step, awaits)
 
     def _row_for(self, event: Event, payload: Json) -> Row:
         at_ms = (event.ts - (self.started_at or 0)) * 1000
-        row = Row(str(self.seq), self.seq, event.kind, self._lane(event.agent_id), describe(event.kind, payload), at_ms)
+        words = describe_on_a_page(event.kind, payload)
+        row = Row(str(self.seq), self.seq, event.kind, self._lane(event.agent_id), words, at_ms)
         if _decides(event.kind, payload):
             self._decided.append(row)
         elif event.kind == "guardrail":
@@ -128,24 +158,43 @@ class Timeline:
         self._changes.append((self.seq, row))
 
     def _begin(self, row: Row, key: tuple[str, int | str]) -> None:
-        row.pending, self._open[key] = True, row
+        row.pending = True
+        self._open[key] = row
 
     def _finish(self, call: Row, result: Row, words: Words) -> bool:
-        call.pending, call.result_seq, call.words = False, result.seq, words
+        call.pending = False
+        call.result_seq = result.seq
+        call.words = words
         call.duration_ms = result.start_ms - call.start_ms
         self._changes.append((self.seq, call))
         return True
 
-    def _charge(self, row: Row, microusd: int | None) -> None:
-        if microusd is not None:
-            row.running_cost = self._cost = self._cost + microusd
+    def _total_up(self) -> None:
+        """A call gets its total once all above it have settled, so that the column only rises."""
+        while self._untotalled and not self._untotalled[0].pending:
+            row = self._untotalled.popleft()
+            if row.microusd is not None:
+                self._cost += row.microusd
+                row.running_cost = self._cost
+                self._changes.append((self.seq, row))
+
+    def _count_step(self, row: Row) -> None:
+        if row.step is not None and row.step not in self._steps:
+            self._steps.add(row.step)
+            row.lane.steps += 1
+
+    def _take_step_back(self, row: Row) -> None:
+        if row.step in self._steps:
+            self._steps.remove(row.step)
+            row.lane.steps -= 1
 
     def _cut_off(self, end: Row, lane: Lane | None) -> None:
         for key, call in list(self._open.items()):
             if lane is None or call.lane is lane:
                 del self._open[key]
-                self._charge(call, call.reserved)
-                self._finish(call, end, call.words._replace(detail=f"{call.words.detail} · no result".lstrip(" ·")))
+                if call.attempt is not None:
+                    call.microusd = self.charges.get(call.attempt, call.microusd)
+                self._finish(call, end, _unfinished(call))
                 call.result_seq = None
 
     # One method for each kind that is more than a row of its own. True: the event adds no row.
@@ -154,16 +203,20 @@ class Timeline:
         self._plan_reason = payload["reason"] if payload["agents"] else None
         for agent in payload["agents"]:
             lane = self._lane(agent["id"])
-            lane.bundle, lane.task = agent.get("bundle") or INVENTED_ROLE, agent["task"]
+            lane.bundle = agent.get("bundle") or INVENTED_ROLE
+            lane.task = agent["task"]
             lane.depends_on = agent["depends_on"]
 
     def _on_agent_spawned(self, row: Row, payload: Json) -> None:
         lane = row.lane
-        lane.bundle, lane.budget = payload["bundle"], payload["budget"]
-        lane.state, lane.start_ms = "running", row.start_ms
+        lane.bundle = payload["bundle"]
+        lane.budget = payload["budget"]
+        lane.state = "running"
+        lane.start_ms = row.start_ms
 
     def _on_agent_finished(self, row: Row, payload: Json) -> bool:
-        row.lane.state, row.lane.end_ms = payload["outcome"], row.start_ms
+        row.lane.state = "partial" if payload.get("partial") else payload["outcome"]
+        row.lane.end_ms = row.start_ms
         self._cut_off(row, row.lane)
         return row.lane.number == 0  # The run's own ending follows, and says the same.
 
@@ -178,16 +231,35 @@ class Timeline:
         return self._finish(asked, row, row.words._replace(detail=detail))
 
     def _on_model_call(self, row: Row, payload: Json) -> None:
-        row.reserved = payload["reserved"]["microusd"]
+        waits = self._waiting_for_room[row.lane.agent_id]
+        if waits and (wait := self._open.pop(("room", waits.popleft()), None)):
+            self._finish(wait, row, wait.words._replace(title="Waited for room"))
+            wait.result_seq = None
+        row.attempt = payload["attempt"]
+        row.microusd = payload["reserved"]["microusd"]
+        row.step = _step_of(row.lane, payload)
+        self._count_step(row)
+        self._untotalled.append(row)
         self._begin(row, ("model", payload["attempt"]))
+
+    def _on_waiting_for_room(self, row: Row, payload: Json) -> None:
+        self._waiting_for_room[row.lane.agent_id].append(row.seq)
+        self._begin(row, ("room", row.seq))
 
     def _on_model_result(self, row: Row, payload: Json) -> bool:
         call = self._open.pop(("model", payload["attempt"]), None)
-        self._charge(call or row, payload["receipt"]["charged"]["microusd"])
-        return bool(call and self._finish(call, row, row.words))
+        (call or row).microusd = payload["receipt"]["charged"]["microusd"]
+        if call is None:
+            self._untotalled.append(row)
+            return False
+        is_result = row.kind == "model_result"
+        return self._finish(call, row, row.words._replace(title=call.words.title) if is_result else row.words)
 
     def _on_model_error(self, row: Row, payload: Json) -> bool:
-        self._retries += payload["will_retry"]
+        if call := self._open.get(("model", payload["attempt"])):
+            was_never_made = payload["receipt"]["basis"] == "free" and not payload["will_retry"]
+            if was_never_made or (payload["will_retry"] and call.step == call.attempt):
+                self._take_step_back(call)
         return self._on_model_result(row, payload)
 
     def _on_tool_call(self, row: Row, payload: Json) -> None:
@@ -204,7 +276,7 @@ class Timeline:
 
     def _on_tool_result(self, row: Row, payload: Json) -> bool:
         call = self._open.pop(("call", payload["call"]), None)
-        if call is None or payload["ok"]:
+        if call is None or row.words.tone == "plain":
             return bool(call and self._finish(call, row, call.words))
         asked, failure = call.words.detail, row.words.detail
         return self._finish(
@@ -234,5 +306,6 @@ class Timeline:
         self.ended = True
         self._cut_off(row, None)
         for lane in self.lanes.values():
-            if lane.state in ("waiting", "running"):  # Its own last event did not fit the trace.
-                lane.state, lane.end_ms = payload["outcome"] if lane.number == 0 else "ended", row.start_ms
+            if lane.state in ("planned", "running"):  # Its own last event did not fit the trace.
+                lane.state = payload["outcome"] if lane.number == 0 else "ended"
+                lane.end_ms = row.start_ms

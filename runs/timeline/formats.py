@@ -25,10 +25,19 @@ def duration(ms: float) -> str:
         return f"{ms:.0f} ms" if ms >= 1 else "<1 ms"
     if seconds < 60:
         return f"{ms / 1000:.1f}".removesuffix(".0") + " s"
-    large, small, names = (
-        (*divmod(seconds, 60), ("min", "s")) if seconds < 3600 else (*divmod(seconds // 60, 60), ("h", "min"))
-    )
-    return f"{large} {names[0]}" + (f" {small} {names[1]}" if small else "")
+    if seconds < 3600:
+        return _in_two_units(seconds, "min", "s")
+    return _in_two_units(seconds // 60, "h", "min")
+
+
+def _in_two_units(number: int, large_unit: str, small_unit: str) -> str:
+    large, small = divmod(number, 60)
+    return f"{large} {large_unit} {small} {small_unit}" if small else f"{large} {large_unit}"
+
+
+def amount(number: int, unit: str) -> str:
+    """Of a limit or budget on money or tokens."""
+    return money(number) if unit == "microusd" else f"{number:,} tokens"
 
 
 def plural(number: int, noun: str) -> str:

@@ -1,5 +1,6 @@
 """Untrusted text as HTML that holds no markup of its own, and makes a page fetch nothing."""
 
+import re
 from functools import cache
 from html import escape
 from typing import Any
@@ -11,12 +12,28 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers.python import PythonLexer
 
 # Past these, text is shown plain, so that no answer can keep a thread busy.
-MOST_MARKDOWN, MOST_HIGHLIGHTED = 100_000, 20_000
+MOST_MARKDOWN = 100_000
+MOST_HIGHLIGHTED = 20_000
+_UNSEEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b-\u200f\u2028-\u202e\u2060-\u2069\ufeff]")
 _DIFF_CLASSES = {"+": "added", "-": "removed", "@": "hunk"}
 
 
 def markdown(text: str) -> SafeString:
     return mark_safe(_markdown().render(text) if len(text) <= MOST_MARKDOWN else f"<pre>{escape(text)}</pre>")
+
+
+def without_marks(text: str) -> str:
+    """Markdown's words alone."""
+    pieces = []
+    for block in _markdown().parse(text):
+        pieces += [child.content or (" " if "break" in child.type else "") for child in block.children or [block]]
+        pieces.append(" ")
+    return "".join(pieces)
+
+
+def visible(text: str) -> str:
+    """With the characters spelled out that would hide or reorder what a person is asked to approve."""
+    return _UNSEEN.sub(lambda found: f"<U+{ord(found[0]):04X}>", text.replace("\r\n", "\n"))
 
 
 def python(code: str) -> SafeString:

@@ -10,23 +10,28 @@ from runs.timeline.formats import duration, money
 from runs.timeline.markup import python
 
 LANE_COLOURS = 6
-PROGRAM_LINES, PROGRAM_CHARACTERS = 12, 1200
+PROGRAM_LINES = 12
+PROGRAM_CHARACTERS = 1200
 
 
-def rows_html(run_url: str, rows: Iterable[Row]) -> SafeString:
-    return mark_safe("".join(_row(run_url, row) for row in rows))
+def rows_html(run_url: str, rows: Iterable[Row], id_prefix: str = "") -> SafeString:
+    """The rows of a job's earlier part need an `id_prefix`, since they share a page with another run's."""
+    return mark_safe("".join(_row(run_url, row, id_prefix + row.key) for row in rows))
 
 
-def _row(run_url: str, row: Row) -> str:
+def _row(run_url: str, row: Row, key: str) -> str:
     classes = f"row {row.kind} {row.words.tone} lane-{row.lane.number % LANE_COLOURS}"
-    classes += " pending" * row.pending + " nested" * row.nested
+    if row.pending:
+        classes += " pending"
+    if row.nested:
+        classes += " nested"
     step = row.result_seq if row.kind == "evaluation" and row.result_seq else row.seq
     agent = f'<span class="agent">{escape(row.lane.agent_id)}</span>' if row.lane.number else ""
     cost = money(row.running_cost) if row.running_cost else ""
     return (
-        f'<li id="row-{row.key}" class="{classes}" data-seq="{step}" data-result="{row.result_seq or ""}"'
+        f'<li id="row-{key}" class="{classes}" data-seq="{step}" data-result="{row.result_seq or ""}"'
         f' data-start="{row.start_ms:.0f}" data-took="{row.duration_ms or 0:.0f}">'
-        f'<a href="{run_url}?step={step}" id="step-{row.key}">'
+        f'<a href="{run_url}?step={step}" id="step-{key}">'
         f'<span class="what">{agent}<b>{escape(row.words.title)}</b> <span>{escape(row.words.detail)}</span></span>'
         f'<span class="track"><i></i></span>'
         f'<span class="took">{"" if row.duration_ms is None else escape(duration(row.duration_ms))}</span>'

@@ -1,14 +1,13 @@
-"""Why a run ended, in words, and the setting that would change it."""
+"""Why a run ended, in words."""
 
 from dataclasses import dataclass
 
+from runs.config.binding import Binding
+from runs.config.raising import setting_name
 from runs.kernel.limits.catalog import CATALOG
-from runs.kernel.limits.units import spell
-from runs.kernel.terms.terms import INVENTED_ROLE
 from runs.kernel.text import Json
 from runs.models import Run
-from runs.timeline import formats
-from runs.timeline.wording import GUARDRAILS, OUTCOMES, Tone
+from runs.timeline.wording import GUARDRAILS, OUTCOMES, Tone, budget_in_words, limit_in_words, why_stopped
 
 
 @dataclass(frozen=True)
@@ -17,46 +16,42 @@ class Verdict:
     tone: Tone
     message: str = ""
     hint: str | None = None
-    manifest_key: str | None = None  # What would change it: in the bundle, or among the ceilings.
-    ceiling: str | None = None
 
 
-def verdict_of(run: Run) -> Verdict:
+def verdict_of(run: Run, binding: Binding) -> Verdict:
     if run.outcome == "ok":
-        return _success(run)
+        return _success(run, binding)
     error, tone = run.error or {}, OUTCOMES[run.outcome or ""][1]
     if error["code"] == "run/killed":
         return Verdict(error["message"], tone)
-    if error["code"] in GUARDRAILS:
-        headline = (
-            f"Stopped by the {GUARDRAILS[error['code']].lower()}{' guardrail' if run.outcome == 'error' else ''}."
-        )
-        return Verdict(headline, tone, error["message"], error["hint"], error.get("key"))
+    agent = error.get("agent", run.bundle)
+    stopped = "Stopped" if agent == run.bundle else f"The agent {agent} ({binding.bundle}) was stopped"
+    if guardrail := GUARDRAILS.get(error["code"]):
+        name = f"{guardrail} guardrail" if run.outcome == "error" else guardrail
+        return Verdict(f"{stopped} by the {name.lower()}.", tone, error["message"], error["hint"])
+    if (binding.budget or "").startswith("playground_"):
+        return Verdict("Stopped by the playground's daily quota.", tone, why_stopped(error))
     if error["limit"]:
-        return _breach(run, error, tone)
+        headline = f"{stopped} by {limit_in_words(error['limit'], error['value'])}."
+        return Verdict(headline, tone, _about_the_breach(error), error["hint"])
     headline = "The model call failed." if error["code"].startswith("model/") else "The run failed."
     return Verdict("The run was lost." if run.outcome == "lost" else headline, tone, error["message"], error["hint"])
 
 
-def _breach(run: Run, error: Json, tone: Tone) -> Verdict:
-    name, limit = error["limit"], CATALOG.get(error["limit"])
-    message = f"It bounds {limit.meaning[0].lower()}{limit.meaning[1:]}" if limit else error["message"]
-    if "needed" in error:
-        needed, left = (_amount(error[key], error["unit"]) for key in ("needed", "remaining"))
-        message = f"The next call could have used up to {needed}, and {left} remained, so it was not sent."
-    if limit is None:  # A tenant's or the playground's budget.
-        return Verdict(f"Stopped by the budget {name}.", tone, message, error["hint"])
-    headline = f"Stopped by the limit {name}, at {spell(limit, error['value'])}."
-    return Verdict(headline, tone, message, error["hint"], error.get("key"), name)
+def _about_the_breach(error: Json) -> str:
+    if "needed" in error or error["limit"] not in CATALOG:
+        return why_stopped(error)
+    meaning = CATALOG[error["limit"]].meaning
+    message = f"It bounds {meaning[0].lower()}{meaning[1:]}"
+    if error.get("key") == "budget.wall_seconds":
+        return f"{message} Setting budget.wall_seconds in the manifest lifts both of the run's clocks."
+    return message
 
 
-def _amount(number: int, unit: str) -> str:
-    return formats.money(number) if unit == "microusd" else f"{number:,} tokens"
-
-
-def _success(run: Run) -> Verdict:
+def _success(run: Run, binding: Binding) -> Verdict:
     if run.partial:
-        message = f"The agent was about to reach {run.partial}, and was told to answer with what it had."
+        setting = budget_in_words(binding.budget) if binding.budget else setting_name(binding)
+        message = f"The agent was about to reach {setting}, and was told to answer with what it had."
         return Verdict("Partial answer.", "warn", message)
     if run.read_nothing:
         return Verdict("Replied without reading anything.", "plain", "The parent started no agent.")
@@ -65,9 +60,3 @@ def _success(run: Run) -> Verdict:
     if run.withheld:
         return Verdict("Answered, once it had read.", "good", "An earlier answer was withheld by the guardrail.")
     return Verdict("Answered." if run.answer is not None else "Finished.", "good")
-
-
-def deciding_bundle(run: Run) -> str:
-    """Whose manifest holds that setting: the run's own, unless it ended in one agent's failure."""
-    bundle = (run.error or {}).get("bundle")
-    return bundle if bundle and bundle != INVENTED_ROLE else run.bundle

@@ -3,8 +3,12 @@
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
+from runs.budgets import CAP
+from runs.kernel.limits.catalog import CATALOG
+from runs.kernel.limits.units import spell
 from runs.kernel.text import Json, encode
-from runs.timeline.formats import count, money, plural
+from runs.timeline.formats import amount, count, money, plural
+from runs.timeline.markup import without_marks
 
 Tone = Literal["plain", "quiet", "good", "warn", "bad"]
 
@@ -38,6 +42,38 @@ def describe(kind: str, payload: Json) -> Words:
     return WORDS_BY_KIND[kind](payload)
 
 
+def describe_on_a_page(kind: str, payload: Json) -> Words:
+    """A breach's own message is for programs and terminals. A page has dollars and seconds, and links to the cure."""
+    words = describe(kind, payload)
+    if kind in ("limit_exceeded", "run_error") and payload["limit"]:
+        return words._replace(detail=why_stopped(payload))
+    return words
+
+
+def why_stopped(error: Json) -> str:
+    if not error["limit"] or "value" not in error:
+        return str(error["message"])
+    if error["limit"].startswith("playground_"):
+        return "The playground has used today's share of the model, until 00:00 UTC. The drills still work."
+    if "needed" in error:
+        needed, left = (amount(error[key], error["unit"]) for key in ("needed", "remaining"))
+        return f"The next call could have used up to {needed}, and {left} remained, so it was not sent."
+    return f"It reached {limit_in_words(error['limit'], error['value'])}."
+
+
+def limit_in_words(name: str, value: int) -> str:
+    if name in CATALOG:
+        return f"the limit {name}, at {spell(CATALOG[name], value)}"
+    return f"{budget_in_words(name)}, at {amount(value, name.rpartition('_')[2])}"
+
+
+def budget_in_words(name: str) -> str:
+    if name == CAP:
+        return "the comparison's cost cap"
+    whose, period, _ = name.split("_")
+    return f"the {whose}'s {period} {'budget' if whose == 'tenant' else 'quota'}"
+
+
 def one_line(text: object, most: int = 200) -> str:
     line = " ".join(str(text or "")[: most * 2].split())
     return line if len(line) <= most else line[: most - 1] + "…"
@@ -49,7 +85,8 @@ def cause_in_words(cause: str | None) -> str:
     if not area:
         return name
     named = GUARDRAILS | {"run/killed": "Kill run", "run/lost": "Its process stopped"}
-    return named.get(cause or "") or f"{'model: ' * (area == 'model')}{name.replace('_', ' ')}".capitalize()
+    words = name.replace("_", " ")
+    return named.get(cause or "") or (f"Model: {words}" if area == "model" else words.capitalize())
 
 
 def spend_in_words(usage: Json) -> str:
@@ -71,20 +108,36 @@ def _tool_call(payload: Json) -> Words:
 
 
 def _tool_result(payload: Json) -> Words:
+    if payload["ok"] and payload.get("exit_code"):
+        return Words(f"{payload['tool']} failed", f"exit code {payload['exit_code']}", "warn")
     if payload["ok"]:
         return Words(payload["tool"])
-    return Words(
-        f"{payload['tool']} {'refused' if payload.get('refused') else 'failed'}", one_line(payload["output"]), "warn"
-    )
+    fate = next((flag for flag in ("refused", "denied") if payload.get(flag)), "failed")
+    if payload.get("unknown"):
+        fate = "not repeated"
+    return Words(f"{payload['tool']} {fate}", one_line(payload["output"]), "warn")
+
+
+def _run_started(payload: Json) -> Words:
+    title = "Continued" if payload.get("continues") else "Run started"
+    return Words(f"{title} with the drill model" if payload["drill"] else title, one_line(payload["message"]))
+
+
+def is_summary(model_call: Json) -> bool:
+    return str(model_call.get("branch", "")).rpartition("/")[2].startswith("summary:")
 
 
 def _model_call(payload: Json) -> Words:
-    return Words(f"Step {payload['step']}" if payload["step"] else "Model call", f"asked {payload['model']}", "quiet")
+    title = "Summary" if is_summary(payload) else "Model call"
+    return Words(f"Step {payload['step']}" if payload["step"] else title, f"asked {payload['model']}", "quiet")
 
 
 def _model_result(payload: Json) -> Words:
-    tokens = f"{count(payload['prompt_tokens'])} in, {count(payload['completion_tokens'])} out"
-    return Words(_model_call(payload).title, tokens + " (estimated)" * payload["estimated"], "quiet")
+    tokens = f"{count(payload['prompt_tokens'])} in"
+    if cached := payload["receipt"].get("cache_read_tokens"):
+        tokens += f" ({count(cached)} cached)"
+    tokens += f", {count(payload['completion_tokens'])} out"
+    return Words(_model_call(payload).title, f"{tokens} (estimated)" if payload["estimated"] else tokens, "quiet")
 
 
 def _model_error(payload: Json) -> Words:
@@ -132,6 +185,8 @@ def _agent_finished(payload: Json) -> Words:
 
 
 def _guardrail(payload: Json) -> Words:
+    if payload["action"] == "sent_back":
+        return Words("Guardrail: answer sent back", one_line(payload["fault"], 400), "warn")
     if payload["action"] == "wrap_up":
         return Words("Guardrail: told to wrap up", f"{payload['ran_out']} leaves room for about one more step.", "warn")
     if payload["action"] == "reprompt":
@@ -159,9 +214,19 @@ def _evaluation(payload: Json) -> Words:
     return Words("Program failed", one_line(str(payload["error"]).strip().rpartition("\n")[2]), "warn")
 
 
+def _gist(result: object) -> str:
+    """Of a structured result."""
+    if isinstance(result, list):
+        return plural(len(result), "item")
+    if isinstance(result, dict):
+        members = list(result.items())[:10]
+        return " · ".join(f"{key}: {'…' if isinstance(value, dict) else _gist(value)}" for key, value in members)
+    return result if isinstance(result, str) else encode(result).decode()
+
+
 def _answer(payload: Json) -> Words:
-    result = payload.get("text", payload.get("result"))
-    text = result if isinstance(result, str) else encode(result).decode()
+    result = payload.get("text") if payload.get("result") is None else payload["result"]
+    text = without_marks(result[:2000]) if isinstance(result, str) else _gist(result)
     title = "Answer" if "text" in payload else "Result"
     if payload.get("partial"):
         return Words(f"Partial {title.lower()}", one_line(text), "warn")
@@ -169,13 +234,18 @@ def _answer(payload: Json) -> Words:
 
 
 def _waiting_for_room(payload: Json) -> Words:
-    needed = money(payload["needed"]) if payload["unit"] == "microusd" else f"{count(payload['needed'])} tokens"
-    return Words("Waiting for room", f"It needs {needed} of {payload['limit']}, which other calls hold.", "quiet")
+    needed, name = amount(payload["needed"], payload["unit"]), payload["limit"]
+    room = name if name in CATALOG else budget_in_words(name)
+    return Words("Waiting for room", f"It needs {needed} of {room}, which other calls hold.", "quiet")
 
 
 def _run_error(payload: Json) -> Words:
     label, tone = OUTCOMES[payload["stopped"]]
     return Words(f"Stopped: {label}", one_line(payload["message"], 400), tone)
+
+
+def _events_dropped(payload: Json) -> Words:
+    return Words("The trace was full", f"{plural(payload['count'], 'event')} did not fit in it.", "quiet")
 
 
 def _run_stopped(payload: Json) -> Words:
@@ -189,7 +259,7 @@ def _run_stopped(payload: Json) -> Words:
 
 
 WORDS_BY_KIND: dict[str, Callable[[Json], Words]] = {
-    "run_started": lambda p: Words("Run started" + " with the drill model" * p["drill"], one_line(p["message"])),
+    "run_started": _run_started,
     "plan": _plan,
     "agent_spawned": _agent_spawned,
     "agent_finished": _agent_finished,
@@ -210,6 +280,6 @@ WORDS_BY_KIND: dict[str, Callable[[Json], Words]] = {
     ),
     "assistant_message": _answer,
     "run_error": _run_error,
-    "events_dropped": lambda p: Words(f"{plural(p['count'], 'event')} not stored", "The trace was full.", "warn"),
+    "events_dropped": _events_dropped,
     "run_stopped": _run_stopped,
 }

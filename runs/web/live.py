@@ -14,15 +14,17 @@ from runs.record import Untraced
 from runs.runner.consumer import runner
 from runs.timeline.fold import Outline, Timeline
 from runs.timeline.rows import rows_html
-from runs.timeline.steps import SHOWN_OUTPUT
+from runs.timeline.steps import SHOWN_OUTPUT, charges_of
 from runs.timeline.summary import render_parts
 
 logger = logging.getLogger(__name__)
 SUMMARY_GAP_SECONDS = 0.1
-SUMMARY_AGE_SECONDS = 2  # Receipts go on changing after a full trace has stopped taking events.
+SUMMARY_AGE_SECONDS = 2  # A run also changes with no event: when it begins to wait, or goes back to the queue.
+PAUSE_SECONDS = 0.4  # About how long after asking a person a run begins to wait.
 UNTRACED_SECONDS = 1
 DRAFT_CHARACTERS = 6000
 _TAKES_A_DRAFT_BACK = frozenset({"model_call", "model_error", "killed", "agent_finished", "run_stopped"})
+_CUTS_CALLS_OFF = frozenset({"agent_finished", "run_stopped"})
 Parts = dict[str, str]
 
 
@@ -34,9 +36,11 @@ class LiveRun:
         self.summary: dict[bool, Parts] = {}  # By whether the reader is an administrator.
         self.summary_seq = -1
         self.drafts_html = _drafts_html({})
-        self.finished = self.failed = False
+        self.finished = False
+        self.failed = False
         self.changed = asyncio.Event()  # Replaced each time that it is set.
-        self._run, self._url = run, run.get_absolute_url()
+        self._run = run
+        self._url = run.get_absolute_url()
         self._drafts: dict[str, str] = {}
         # Once a trace is full it takes no more of these, so nothing in the transcript comes before one.
         self._surely_routine = ROUTINE if run.setup.recipe["read_only"] else ROUTINE - {"tool_call", "tool_result"}
@@ -86,6 +90,8 @@ class LiveRun:
                 events = [item for item in items if isinstance(item, Event)]
                 if not events or any(event.kind not in self._surely_routine for event in events):
                     items = await self._with_untraced(items, untraced, seq)
+                if any(event.kind in _CUTS_CALLS_OFF for event in events):
+                    self.timeline.charges = await db.read_patiently(charges_of, self._run)
                 seq = events[-1].seq if events else seq
                 if items:
                     self._take(items)
@@ -118,10 +124,12 @@ class LiveRun:
             self._stale.clear()
             outline, ended = self.timeline.outline(), self.timeline.ended
             self.summary = await db.call(_summaries, self._run.id, outline, set(self._readers), ended)
-            self.summary_seq, self.finished = outline.seq, ended
+            is_about_to_wait = outline.awaits_a_person and outline.seq != self.summary_seq
+            self.summary_seq = outline.seq
+            self.finished = ended
             self._announce()
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._stale.wait(), SUMMARY_AGE_SECONDS)
+                await asyncio.wait_for(self._stale.wait(), PAUSE_SECONDS if is_about_to_wait else SUMMARY_AGE_SECONDS)
             if not self.timeline.ended:
                 await asyncio.sleep(SUMMARY_GAP_SECONDS)
 

@@ -1,6 +1,8 @@
 """The run view's socket. The page sends the `seq` that it has, and gets HTML for htmx to swap in from there."""
 
 import asyncio
+import contextlib
+import time
 
 from runs import db
 from runs.access import Caller
@@ -8,6 +10,9 @@ from runs.kernel.errors import Refusal
 from runs.models import Run
 from runs.web.live import LiveRun
 from runs.web.page_socket import FINISHED, FORBIDDEN, TRY_AGAIN, PageSocket
+
+HEARTBEAT_SECONDS = 3  # A third of the silence after which the page says that it has stalled.
+HEARTBEAT = "<!-- -->"
 
 
 class RunSocket(PageSocket):
@@ -48,7 +53,9 @@ class RunSocket(PageSocket):
     async def _send_changes(self, live: LiveRun, seq: int) -> None:
         """A slow reader gets fewer, larger messages, so nothing piles up for it."""
         shown: dict[str, str] = {}
-        opened_at, was_private = seq, self._run.private
+        opened_at = seq
+        was_private = self._run.private
+        sent_at = time.monotonic()
         while not live.failed:
             if live.timeline.private and not was_private:
                 was_private = True
@@ -63,10 +70,13 @@ class RunSocket(PageSocket):
                 seq = live.timeline.seq
             if not await self.may_go_on():  # Only now, so that it covers all that is about to be sent.
                 return
-            if swaps:
-                await self.send("".join(swaps))
+            if swaps or time.monotonic() - sent_at >= HEARTBEAT_SECONDS:
+                await self.send("".join(swaps) or HEARTBEAT)
+                sent_at = time.monotonic()
             if finished:
                 await self.close(FINISHED)
                 return
-            await changed.wait()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(sent_at + HEARTBEAT_SECONDS - time.monotonic()):
+                    await changed.wait()
         await self.close(TRY_AGAIN)

@@ -8,11 +8,13 @@
   const clockOffset = Number(timeline.dataset.now) * 1000 - Date.now();
   const isLive = () => byId("status").dataset.live === "1";
   const elapsed = () => Math.max(0, Date.now() + clockOffset - Number(byId("cursor").dataset.started) * 1000) || 0;
-  const selectedSeq = () => inspector.firstElementChild?.dataset.seq;
+  const shownStep = () => inspector.firstElementChild?.dataset ?? {};
+  const selectedSeq = () => (shownStep().run === url ? shownStep().seq : undefined); // It may be of an earlier part.
 
   function spell(ms) {
     if (ms < 1000) return `${Math.round(ms)} ms`;
     if (ms < 60000) return `${(ms / 1000).toFixed(ms % 1000 ? 1 : 0)} s`;
+    if (ms >= 3600000) return `${Math.floor(ms / 3600000)} h ${Math.floor(ms / 60000) % 60} min`;
     const seconds = Math.floor(ms / 1000) % 60;
     return `${Math.floor(ms / 60000)} min${seconds ? ` ${seconds} s` : ""}`;
   }
@@ -29,7 +31,7 @@
 
   function placeBars() {
     let end = 1;
-    for (const element of timeline.querySelectorAll("[data-start]:not([style])")) {
+    for (const element of timeline.querySelectorAll(":is(#rows, .lanes) > [data-start]:not([style])")) {
       element.style.setProperty("--start", element.dataset.start);
       element.style.setProperty("--took", element.dataset.took);
       end = Math.max(end, Number(element.dataset.start) + Number(element.dataset.took));
@@ -38,7 +40,7 @@
   }
 
   function tick() {
-    if (!isLive() || !byId("offline").hidden) return;
+    if (!isLive() || !byId("offline").hidden || document.body.classList.contains("stalled")) return;
     const now = elapsed();
     reach(now);
     for (const element of timeline.querySelectorAll(".pending")) {
@@ -47,9 +49,17 @@
       const label = element.querySelector(".took");
       if (label) label.textContent = spell(took);
     }
+    tickClock();
+  }
+
+  // The run's clock has no zero while it stands still.
+  function tickClock() {
+    const zero = byId("meters").dataset.zero;
+    if (!zero) return;
+    const used = Math.max(0, Date.now() + clockOffset - zero * 1000);
     const meter = document.querySelector("[data-meter=time]");
-    meter.querySelector("b").textContent = spell(now);
-    meter.querySelector("rect").setAttribute("width", `${Math.min(100, (100 * now) / meter.dataset.cap)}%`);
+    meter.querySelector("b").textContent = spell(used);
+    meter.querySelector("rect").setAttribute("width", `${Math.min(100, (100 * used) / meter.dataset.cap)}%`);
   }
 
   // Following: a pane stays at its end until the reader scrolls up.
@@ -90,11 +100,11 @@
     history.replaceState(null, "", address);
   }
 
-  async function inspect(seq) {
-    if (seq) await htmx.ajax("GET", `${url}?step=${seq}`, { source: inspector, target: inspector });
+  async function inspect(seq, runUrl = url) {
+    if (seq) await htmx.ajax("GET", `${runUrl}?step=${seq}`, { source: inspector, target: inspector });
     else inspector.replaceChildren();
     inspector.scrollTop = inspector.parentElement.scrollTop = 0;
-    remember("step", seq);
+    remember("step", selectedSeq());
     markSelected()?.scrollIntoView({ block: "nearest" });
   }
   inspector.setAttribute("hx-sync", "this:replace");
@@ -105,7 +115,8 @@
     if (link) {
       event.preventDefault();
       const seq = link.dataset.step ?? link.parentElement.dataset.seq;
-      inspect(rowOf(seq)?.dataset.seq ?? seq);
+      if (link.closest(".part")) inspect(seq, link.pathname);
+      else inspect(rowOf(seq)?.dataset.seq ?? seq);
     } else if (event.target.closest("[data-close-step]")) inspect(null);
   });
 
@@ -122,6 +133,12 @@
       link?.click();
     } else return;
     event.preventDefault();
+  });
+
+  // A folded panel is loaded when it is opened, and an open one again when the run ends.
+  document.addEventListener("toggle", (event) => event.target.open && event.target.dispatchEvent(new Event("opened")), true);
+  document.body.addEventListener("ended", () => {
+    for (const panel of document.querySelectorAll("details.card[open]")) panel.dispatchEvent(new Event("opened"));
   });
 
   // Search runs on the server, since rows hold only the start of each step.
@@ -145,29 +162,36 @@
 
   // The socket. On each opening the page says what it has, so a drop leaves no gap and no repeat.
   let socket;
+  let connection;
   let wasLive = isLive();
   htmx.config.wsReconnectDelay = (tries) => Math.min(5000, 200 * 2 ** tries);
   timeline.addEventListener("htmx:wsOpen", (event) => {
     socket = event.detail.socketWrapper;
+    connection = event.detail.event.target;
     socket.send(JSON.stringify({ after: Number(byId("cursor").dataset.seq) }));
     byId("offline").hidden = true;
   });
   timeline.addEventListener("htmx:wsClose", (event) => {
     const code = event.detail.event.code;
     if (code === 4403) return location.reload();
+    if (event.detail.event.target !== connection && connection?.readyState === WebSocket.OPEN) return;
     byId("offline").hidden = !isLive();
     // htmx reconnects by itself after these four alone.
-    if (isLive() && ![1006, 1011, 1012, 1013].includes(code)) setTimeout(() => socket?.reconnect(), 1000);
+    if (isLive() && ![1006, 1011, 1012, 1013].includes(code)) setTimeout(reconnectIfClosed, 1000);
   });
+  const reconnectIfClosed = () => connection?.readyState !== WebSocket.OPEN && socket?.reconnect();
+  // A connection that has gone silent may not be reported as closed for minutes.
+  document.addEventListener("planter:stalled", () => isLive() && navigator.onLine && socket?.reconnect());
   timeline.addEventListener("htmx:wsAfterMessage", () => {
     placeBars();
     tick();
     const row = markSelected();
-    if (row?.dataset.result && !inspector.firstElementChild.dataset.settled && row.dataset.seq !== row.dataset.result) inspect(row.dataset.seq);
+    if (row && shownStep().pending && !row.classList.contains("pending")) inspect(row.dataset.seq);
     if (byId("search").value) searchSoon(1000);
     followTurns();
     if (wasLive && !isLive()) {
       wasLive = false;
+      delete timeline.dataset.expectsNews;
       byId("follow").hidden = true;
       byId("send")?.removeAttribute("disabled");
       htmx.trigger(document.body, "ended");
