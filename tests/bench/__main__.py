@@ -4,10 +4,11 @@ import platform
 import tempfile
 from pathlib import Path
 
-from tests.bench import commands, files, live, pages, programs, throughput
+from tests.bench import bill, commands, files, live, pages, programs, throughput, waiting
 from tests.bench.stage import Stage
 
-SUITES = {module.__name__.rpartition(".")[2]: module for module in (throughput, live, commands, pages, programs, files)}
+MODULES = bill, throughput, live, waiting, commands, pages, programs, files
+SUITES = {module.__name__.rpartition(".")[2]: module for module in MODULES}
 
 
 def main():
