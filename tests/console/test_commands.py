@@ -19,7 +19,7 @@ def test_a_newcomer_s_bundle_goes_from_init_to_a_run_with_no_model(installation)
     assert installation.command("init", "My agent").returncode == 0
     assert "exists already" in complaint(installation.command("init", "My agent"))
     table = [line.split() for line in installation.command("validate", "My agent").stdout.splitlines()]
-    assert ["run_duration_ms", "600000", "10", "min", "the", "manifest", "(wall_seconds)"] in table
+    assert ["run_duration_ms", "1800000", "30", "min", "the", "manifest", "(wall_seconds)"] in table
     done = installation.command("run", "My agent", "Hello.", "--workspace", "demo:shop", "--model", "drill:skip-once")
     assert (done.returncode, done.stdout.startswith("Drill model")) == (0, True)
     assert "Guardrail: answer withheld" in done.stderr and "read_file  cart.py" in done.stderr

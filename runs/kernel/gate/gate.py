@@ -110,7 +110,7 @@ class Gate:
         """Record a breach, and return what to raise. A fatal one halts the run here, unless it is one agent's own."""
         scope = scope or self.meters.tightest(name)
         value = scope.limits[name]
-        message = message or f"{name} limit {value} was exceeded; {CATALOG[name].cure}"
+        message = message or f"{name} limit {value} was exceeded; {self.run.terms.cure_for(name)}"
         stop = Stop("limit", "run/limit_exceeded", message, limit=name, value=value)
         self._say_whose(stop, name, scope)
         if fatal and self.run.halted_by:
@@ -125,7 +125,7 @@ class Gate:
         terms = self.run.terms
         if scope is not self.run.meters:
             stop.agent, stop.bundle, stop.key = self.agent_id, self.bundle, f"limits.{name}"
-        elif CATALOG[name].scope != "host_only":
+        elif CATALOG[name].scope != "host_only" and name not in terms.caps:
             by_default = name in RUN_CLOCKS and terms.effective[name].source == "default"
             stop.bundle = terms.root.bundle.name
             stop.key = "budget.wall_seconds" if by_default else f"limits.{name}"  # The first lifts both clocks.
