@@ -32,6 +32,11 @@ class Dispatcher:
         """Before the process exits, since no other may follow it. What takes too long stays due."""
         with contextlib.suppress(TimeoutError, *db.UNAVAILABLE):
             async with asyncio.timeout(LAST_SECONDS):
+                due = await db.read(_due)
+            if not (due or self._under_way):
+                return
+            await asyncio.gather(*map(_sender_for, due))  # The time that loading takes is not the receivers'.
+            async with asyncio.timeout(LAST_SECONDS):
                 await self._start_due()
                 await asyncio.gather(*self._under_way.values())
                 await self._start_due()  # An errand that was under way may have missed the latest.
@@ -44,8 +49,7 @@ class Dispatcher:
 
     async def _run(self, errand: Errand) -> None:
         try:
-            # Their libraries are slow to load, and most installations never need them.
-            sender: Any = await asyncio.to_thread(importlib.import_module, errand[0])
+            sender = await _sender_for(errand)
             await sender.send_due(*errand[1:])
         except db.UNAVAILABLE:
             pass  # What was taken falls due again.
@@ -53,6 +57,11 @@ class Dispatcher:
             logger.exception("Sending failed in %s", errand[0])
         finally:
             del self._under_way[errand]
+
+
+async def _sender_for(errand: Errand) -> Any:
+    """Its libraries are slow to load, and most installations never need them."""
+    return await asyncio.to_thread(importlib.import_module, errand[0])
 
 
 def _due() -> list[Errand]:
