@@ -2,6 +2,7 @@ from django.contrib import admin
 from django.contrib.auth.views import LogoutView
 from django.urls import include, path
 
+from console.spend import page as spend
 from console.views import account, api_docs, audit, errors, overview, raising
 from console.views.bundles import drills, pages
 from console.views.bundles import edit as bundle_edit
@@ -37,6 +38,8 @@ urlpatterns = [
     path("tenants/<str:name>/", tenants.tenant_page, name="tenant"),
     path("tenants/<str:name>/delete/", tenants.delete, name="tenant-delete"),
     path("tenants/<str:name>/workspaces/<str:workspace>/", tenants.workspace_page, name="workspace"),
+    path("spend/", spend.spend, name="spend"),
+    path("notices/", include("console.notices.views")),
     path("audit/", audit.audit_log, name="audit"),
     path("connect/", connect.connect, name="connect"),
     path("admin/models/", include(model_list)),

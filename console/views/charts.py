@@ -1,4 +1,4 @@
-"""Stacked bar charts, laid out for an SVG template. Every piece of a bar leads to its runs."""
+"""Stacked bar charts, laid out for an SVG template. Every piece of a bar is a link, by default to its runs."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -53,6 +53,7 @@ def chart(
     values: Sequence[tuple[Series, Sequence[int]]],
     spell: Callable[[int], str],
     empty: str,
+    link: Callable[[Series, datetime, datetime], str] = runs_url,
 ) -> Chart:
     """`values` holds, for each series, a number for each bucket."""
     values = [(series, numbers) for series, numbers in values if any(numbers)]
@@ -66,10 +67,9 @@ def chart(
                 floor -= (height := max(1.0, 96 * number / top))
                 box = [f"{part:.2f}%" for part in ((index + 0.14) * slot, floor, 0.72 * slot, height)]
                 words = f"{bucket.label}: {series.label}, {spell(number)}"
-                pieces.append(Piece(box, series.colour, words, runs_url(series, bucket.since, bucket.until)))
+                pieces.append(Piece(box, series.colour, words, link(series, bucket.since, bucket.until)))
     legend = [
-        (series, spell(sum(numbers)), runs_url(series, buckets[0].since, buckets[-1].until))
-        for series, numbers in values
+        (series, spell(sum(numbers)), link(series, buckets[0].since, buckets[-1].until)) for series, numbers in values
     ]
     return Chart(title, spell(sum(heights)), spell(top), pieces, legend, [buckets[0].label, buckets[-1].label], empty)
 

@@ -84,7 +84,9 @@ class GuardedForm(forms.BaseForm):
 
     def _take_their_changes(self) -> None:
         untouched = [name for name, was in self._opened.items() if self._typed(name) == was]
-        self.data = dict(self.data.items()) | {self.add_prefix(name): self._initial(name) for name in untouched}
+        # A query's `items` has only the last of several values.
+        typed = {each.html_name: each.data for each in self if isinstance(each.field, forms.MultipleChoiceField)}
+        self.data = dict(self.data.items()) | typed | {self.add_prefix(name): self._initial(name) for name in untouched}
 
     def _initial(self, name: str) -> Any:
         return self.fields[name].prepare_value(self[name].initial)
@@ -99,5 +101,7 @@ class GuardedForm(forms.BaseForm):
         """The same for a value that is stored as for what a browser sends when it is left alone."""
         if isinstance(self.fields[name].widget, forms.CheckboxInput):
             return _ON if value else _OFF
+        if isinstance(value, list):
+            value = ", ".join(value)
         text = "" if value is None else "\n".join(str(value).strip().splitlines())
         return text if len(text) <= MOST_QUOTED_CHARACTERS and "\n" not in text else _LONG + digest(text)

@@ -90,8 +90,12 @@ def test_notices_of_runs_hold_no_words_and_a_private_run_s_no_details(planter, t
         failed.now()["bundle"],
     )
     assert second["data"] == {
-        "tenant": tenant.id, "run_id": private.id, "session_id": private.session_id,
-        "private": True, "outcome": "error", "url": private.page,
+        "tenant": tenant.id,
+        "run_id": private.id,
+        "session_id": private.session_id,
+        "private": True,
+        "outcome": "error",
+        "url": private.page,
     }
     assert (third["type"], third["data"]["run_id"], third["data"]["tool"]) == (
         "approval_requested",

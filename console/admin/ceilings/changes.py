@@ -93,4 +93,6 @@ def _words(path: Path, value: Any, secret: str) -> str:
         return when_unset(limit) if value is ABSENT else spell(limit, value)
     if value is ABSENT or value is None:
         return "not set"
+    if (path[0], path[-1]) == ("notify", "url"):
+        value = policy.shown_address(value)
     return secret if (path[0], path[-1]) == ("credentials", "literal") else encode(value).decode()
