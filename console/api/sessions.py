@@ -9,14 +9,17 @@ from pydantic import Field, model_validator
 
 from console.api import schemas
 from console.api.auth import token_check
-from console.api.base import ANY_NUMBER, ANY_TEXT, Body, Word, in_thread
+from console.api.base import ANY_NUMBER, Body, Word, in_thread
 from console.api.handler import ApiRequest, Stream, json_response
 from console.api.paging import ROWS_AT_ONCE, page_response
+from console.api.run_query import RunQuery, refuse_unknown
+from console.api.waiting import until_it_has_ended
 from runs import db, service
 from runs.access import Caller, not_found
 from runs.config.prepare import SessionOptions
 from runs.journal.admission import NewRun
 from runs.kernel.documents.bundle import PARENT
+from runs.kernel.documents.limits_table import Requests
 from runs.kernel.errors import Refusal
 from runs.kernel.text import digest
 from runs.kernel.workspace import download_patch
@@ -29,9 +32,10 @@ from runs.web.stream import StreamConsumer
 
 router = Router(tags=["runs"])
 SESSION = "/tenants/{tenant}/sessions/{session_id}"
-_STREAM = {"description": "Server-sent events", "content": {"text/event-stream": {"schema": {"type": "string"}}}}
+_EVENTS = {"content": {"text/event-stream": {"schema": {"type": "string"}}}}
+_STREAM = {"description": "Server-sent events", **_EVENTS}
+_ACCEPTED_OR_ENDED = {200: schemas.RunDetail, 202: schemas.AcceptedMessage}
 _PATCH = {"description": "A patch", "content": {"text/x-diff": {"schema": {"type": "string"}}}}
-LIMIT: Any = Query(50, ge=1, le=200)  # type: ignore[type-arg]
 
 
 class NewSession(Body):
@@ -40,13 +44,28 @@ class NewSession(Body):
     read_only: bool | None = None
     model: Word | None = Field(None, description="An alias, or drill:NAME, in place of the bundle's model.")
     approve: list[Word] = Field([], max_length=200, description="Tools whose calls wait for a person.")
+    ref: Word | None = Field(None, description="The branch, tag or commit to check out, if the workspace is a git URL.")
+    base: Word | None = Field(None, description="What read_diff compares with, from their merge base.")
 
     def choice(self, tenant: str) -> SessionOptions:
-        bundle, read_only = self.bundle or PARENT, bool(self.read_only)
-        return SessionOptions(tenant, bundle, self.workspace, self.model, read_only, approve=tuple(self.approve))
+        return SessionOptions(
+            tenant,
+            self.bundle or PARENT,
+            self.workspace,
+            self.model,
+            bool(self.read_only),
+            approve=tuple(self.approve),
+            base=self.base,
+            ref=self.ref,
+        )
 
 
-class NewMessage(Body):
+class RunOptions(Body):
+    limits: Requests = Field({}, description="Lower limits, for this run alone.")
+    wait: bool = Field(False, description="Reply with the run, once it has ended.")
+
+
+class NewMessage(RunOptions):
     text: str | None = None
     input: dict[str, Any] | None = Field(None, description="For a workflow.")
 
@@ -59,6 +78,12 @@ class NewMessage(Body):
 
 class NewSessionAndMessage(NewSession, NewMessage):
     stream: bool = Field(False, description="Reply with the run's events, to its end.")
+
+    @model_validator(mode="after")
+    def _has_one_kind_of_reply(self) -> Self:
+        if self.stream and self.wait:
+            raise ValueError("may ask for stream or for wait, but not for both")
+        return self
 
 
 def _session(caller: Caller, tenant: str, session_id: str) -> Session:
@@ -79,15 +104,33 @@ def _stream(request: ApiRequest, watcher: Watcher, *, until_idle: bool = False, 
     return Stream(StreamConsumer(request.auth, permit, watcher, until_idle=until_idle, until_run=until_run))
 
 
-@router.post("/tenants/{tenant}/runs", response={202: schemas.AcceptedRun}, openapi_extra={"responses": {200: _STREAM}})
+async def _start(request: ApiRequest, new: NewRun, options: RunOptions) -> service.Started:
+    return await service.start_run(new, request.snapshot, caps=options.limits)
+
+
+async def _reply(
+    request: ApiRequest, tenant: str, started: service.Started, options: RunOptions, accepted: object
+) -> HttpResponse:
+    if not options.wait:
+        return json_response(accepted, 202)
+    await until_it_has_ended(request, started.session_id, started.run_id)
+    return await db.read(_detail, request.auth, tenant, started.run_id)
+
+
+@router.post(
+    "/tenants/{tenant}/runs",
+    response={200: schemas.RunDetail, 202: schemas.AcceptedRun},
+    openapi_extra={"responses": {200: {"description": "With wait, the run. With stream, its events.", **_EVENTS}}},
+)
 async def start_run(request: ApiRequest, tenant: str, body: NewSessionAndMessage) -> HttpResponse:
     """A session and its first message in one call. Honours `Idempotency-Key`."""
     new = _new_run(request, body.choice(tenant), body, tenant)
     if not body.stream:
-        started = await service.start_run(new, request.snapshot)
-        return json_response(schemas.AcceptedRun(session_id=started.session_id, run_id=started.run_id), 202)
+        started = await _start(request, new, body)
+        accepted = schemas.AcceptedRun(session_id=started.session_id, run_id=started.run_id)
+        return await _reply(request, tenant, started, body, accepted)
     watcher = request.held.enter_context(runner().watchers.watch(new.session_id, 0, is_new=True))
-    started = await service.start_run(new, request.snapshot)
+    started = await _start(request, new, body)
     if started.repeated:
         watcher = request.held.enter_context(runner().watchers.watch(started.session_id, 0))
     return _stream(request, watcher, until_run=started.run_id)
@@ -100,14 +143,14 @@ def open_session(request: ApiRequest, tenant: str, body: NewSession = NewSession
     return json_response(schemas.OpenedSession(session_id=session_id), 201)
 
 
-@router.post(f"{SESSION}/messages", response={202: schemas.AcceptedMessage})
+@router.post(f"{SESSION}/messages", response=_ACCEPTED_OR_ENDED)
 async def send_message(request: ApiRequest, tenant: str, session_id: str, body: NewMessage) -> HttpResponse:
     """409 while a run is live. Honours `Idempotency-Key`."""
     session = await db.call(_session, request.auth, tenant, session_id)
     new = _new_run(request, SessionOptions(**session.choice), body, f"{tenant}/{session_id}")
     new.session_id, new.in_new_session = session_id, False
-    started = await service.start_run(new, request.snapshot)
-    return json_response(schemas.AcceptedMessage(run_id=started.run_id), 202)
+    started = await _start(request, new, body)
+    return await _reply(request, tenant, started, body, schemas.AcceptedMessage(run_id=started.run_id))
 
 
 @router.get(f"{SESSION}/events", response=schemas.EventList)
@@ -156,18 +199,21 @@ async def get_patch(request: ApiRequest, tenant: str, session_id: str) -> HttpRe
 
 @router.get("/tenants/{tenant}/runs", response=schemas.RunList)
 @in_thread
-def list_runs(request: ApiRequest, tenant: str, before: str = ANY_TEXT, limit: int = LIMIT) -> HttpResponse:
+def list_runs(request: ApiRequest, tenant: str, query: Query[RunQuery]) -> HttpResponse:
     """Newest first, and fewer than `limit` if they are large. For the next page, pass the last id as `before`."""
-    runs = _reported_runs(request.auth, tenant)
-    if before:
-        runs = runs.filter(id__lt=before)
-    return page_response("runs", map(schemas.run_json, runs[:limit].iterator(ROWS_AT_ONCE)))
+    refuse_unknown(request.GET)
+    runs = query.narrow(_reported_runs(request.auth, tenant))
+    return page_response("runs", map(schemas.run_json, runs[: query.limit].iterator(ROWS_AT_ONCE)))
 
 
 @router.get("/tenants/{tenant}/runs/{run_id}", response=schemas.RunDetail)
 @in_thread
 def get_run(request: ApiRequest, tenant: str, run_id: str) -> HttpResponse:
-    run = _reported_runs(request.auth, tenant).filter(id=run_id).first()
+    return _detail(request.auth, tenant, run_id)
+
+
+def _detail(caller: Caller, tenant: str, run_id: str) -> HttpResponse:
+    run = _reported_runs(caller, tenant).filter(id=run_id).first()
     if run is None:
         raise not_found("run")
     detail: schemas.RunDetail = {**schemas.run_json(run), "receipts": [row.load() for row in run.receipts.all()]}
@@ -188,12 +234,17 @@ async def decide(request: ApiRequest, tenant: str, run_id: str, approval_id: str
     return json_response(schemas.Decided(allowed=body.allow))
 
 
-@router.post("/tenants/{tenant}/runs/{run_id}/continue", response={202: schemas.AcceptedMessage})
-async def continue_run(request: ApiRequest, tenant: str, run_id: str) -> HttpResponse:
+@router.post("/tenants/{tenant}/runs/{run_id}/continue", response=_ACCEPTED_OR_ENDED)
+async def continue_run(
+    request: ApiRequest,
+    tenant: str,
+    run_id: str,
+    body: RunOptions = RunOptions(),  # noqa: B008
+) -> HttpResponse:
     """Take up a session's latest run where it stopped. 409 if it gave a whole answer, is live, or is not the latest."""
     new = await db.read(lambda: service.continuing(request.auth, _run(request.auth, tenant, run_id)))
-    started = await service.start_run(new, request.snapshot)
-    return json_response(schemas.AcceptedMessage(run_id=started.run_id), 202)
+    started = await _start(request, new, body)
+    return await _reply(request, tenant, started, body, schemas.AcceptedMessage(run_id=started.run_id))
 
 
 def _run(caller: Caller, tenant: str, run_id: str) -> Run:

@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+from collections.abc import Mapping
 from dataclasses import replace
 
 from console.management.approving import Approver
@@ -19,12 +20,12 @@ INTERRUPTER = replace(OPERATOR, name="Ctrl-C")
 LAST_EVENTS_SECONDS = 3
 
 
-async def see_through(new: NewRun, progress: Progress, approver: Approver) -> None:
+async def see_through(new: NewRun, progress: Progress, approver: Approver, caps: Mapping[str, int]) -> None:
     """SIGTERM ends a working run as lost, and leaves a waiting one for a server to take up."""
     async with running("The command was terminated.") as runner:
         runner.keeps_waiting_runs = True
         with runner.watchers.watch(new.session_id, 0, is_new=new.in_new_session) as watcher:
-            await service.start_run(new, here=True)
+            await service.start_run(new, here=True, caps=caps)
             run = await db.read_patiently(OPERATOR.run, new.id)
             showing = asyncio.create_task(_show(run, watcher, progress, approver))
             terminated, loop = asyncio.Event(), asyncio.get_running_loop()

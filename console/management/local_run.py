@@ -22,6 +22,10 @@ def add_session_arguments(parser: CommandParser) -> None:
     parser.add_argument("--workspace", metavar="PATH", help="a folder, or demo:NAME")
 
 
+def folder_at(path: str) -> str:
+    return str(check_folder(os.path.abspath(os.path.expanduser(path)), settings.PLNT.home))
+
+
 def local_choice(bundle: str, workspace: str | None, model: str | None = None) -> SessionOptions:
     prepare_database()
     loaded = read_bundle(bundle)
@@ -30,9 +34,7 @@ def local_choice(bundle: str, workspace: str | None, model: str | None = None) -
     if workspace and workspace.startswith(DEMO_PREFIX):
         place_of(choice := replace(choice, workspace=workspace))
     elif workspace:
-        choice = replace(
-            choice, folder=str(check_folder(os.path.abspath(os.path.expanduser(workspace)), settings.PLNT.home))
-        )
+        choice = replace(choice, folder=folder_at(workspace))
     elif loaded.manifest.runtime.require_tool in BUILT_IN:
         # The current folder is never assumed: its files would go to the model unasked.
         message = f"{loaded.name} needs a workspace. Add --workspace PATH, such as . or demo:shop."

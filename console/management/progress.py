@@ -24,6 +24,9 @@ class Progress:
         self._console = Console(stderr=True, quiet=quiet, soft_wrap=True)
         self._root, self._started = "", 0.0
 
+    def say(self, line: str) -> None:
+        self._console.print(Text(printable(line)))
+
     def show(self, event: Event) -> None:
         if event.kind == "run_started":
             self._root, self._started = event.agent_id, event.ts

@@ -14,7 +14,7 @@ from runs.kernel.documents.bundle import PARENT
 from runs.kernel.errors import Refusal
 from runs.kernel.terms.terms import Audience, Installed, ParentOptions, RunSpec, Terms, starts_agents
 from runs.kernel.text import Json, digest, suggestion
-from runs.kernel.workspace import WorkspaceSource
+from runs.kernel.workspace import WorkspaceSource, check_revision
 from runs.models import Bundle, BundleVersion, Install, Setup, Workspace
 
 DEMO_PREFIX = "demo:"
@@ -50,10 +50,14 @@ class WorkspaceRef:
     location: str
     git: bool = False
     mounts: tuple[str, ...] = ()
+    base: str | None = None
+    ref: str | None = None
 
     def source(self, session_id: str, tenant: str = "") -> WorkspaceSource:
         home, max_bytes = settings.PLNT.home, settings.PLNT.workspace_max_bytes
-        return WorkspaceSource(self.location, home, session_id, self.git, self.mounts, max_bytes, tenant)
+        return WorkspaceSource(
+            self.location, home, session_id, self.git, self.mounts, max_bytes, tenant, self.base, self.ref
+        )
 
 
 @dataclass(frozen=True)
@@ -100,6 +104,7 @@ class PinnedConfig:
             chosen_model=self.model,
             read_only=self.read_only,
             has_workspace=self.place is not None,
+            has_base=bool(self.place and self.place.base),
             parent=self.parent,
             approve=self.approve,
             default_model=self.default_model,
@@ -208,6 +213,21 @@ def places_for(tenant: str | None, *, operator: bool = False) -> dict[str, Works
 
 
 def place_of(choice: SessionOptions) -> WorkspaceRef | None:
+    place = _named_place(choice)
+    for key, revision in ("base", choice.base), ("ref", choice.ref):
+        if revision is not None:
+            check_revision(key, revision)
+            if place is None:
+                raise Refusal("request/invalid", f"{key}: needs a workspace, and this session names none.")
+    if place is None:
+        return None
+    if choice.ref and not place.git:
+        message = f"ref: {place.name} is a folder, which is read as it stands. Only a git URL can be checked out."
+        raise Refusal("request/invalid", message)
+    return replace(place, base=choice.base, ref=choice.ref, mounts=(*place.mounts, *choice.mounts))
+
+
+def _named_place(choice: SessionOptions) -> WorkspaceRef | None:
     if choice.folder:
         return WorkspaceRef(Path(choice.folder).name, choice.folder)
     if choice.workspace is None:

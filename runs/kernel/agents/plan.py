@@ -101,8 +101,10 @@ def _agent_for(step: PlannedAgent, terms: Terms) -> AgentSpec:
 
 def _invent(role: str, terms: Terms) -> AgentSpec:
     options = terms.parent
+    # The host has granted it no server's tool, not even one that has the name of a built-in one.
+    tools = [name for name in BUILT_IN if name not in terms.remote_tools and (terms.has_base or name != "read_diff")]
     manifest = {
-        "runtime": {"tools": list(BUILT_IN), "max_steps": options.role_max_steps},
+        "runtime": {"tools": tools, "max_steps": options.role_max_steps},
         "budget": {"tokens": options.role_tokens, "wall_seconds": options.role_wall_seconds},
     }
     prompt = f"Your role: {role}\n\nDo the task that you are given, using your tools, and answer briefly."

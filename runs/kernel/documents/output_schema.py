@@ -5,13 +5,13 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from runs.kernel.documents.bundle import OUTPUT_SCHEMA_FILE
 from runs.kernel.documents.json_schema import check_schema, check_value
 from runs.kernel.documents.manifest import INVALID
 from runs.kernel.documents.parsing import Fault, parse_json
 from runs.kernel.errors import Refusal
 from runs.kernel.text import Json, encode
 
-OUTPUT_SCHEMA_FILE = "output_schema.json"
 _FENCE = "```"
 
 

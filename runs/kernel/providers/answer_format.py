@@ -24,7 +24,7 @@ def schema_to_send(target: Target, request: Request) -> Json | None:
     schema, provider = request.answer_schema, target.model.provider
     if not schema or schema.get("type") != "object" or provider in _WITHOUT_FORMATS or not target.quirks.takes_format:
         return None
-    is_the_maker_s = provider == "azure" or (provider in _BESIDE_TOOLS and target.address == target.preset.base_url)
+    is_the_maker_s = provider == "azure" or (provider in _BESIDE_TOOLS and target.model.base_url is None)
     if request.tools and not is_the_maker_s:
         return None
     try:

@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from io import StringIO
 
@@ -77,6 +77,9 @@ class Calls:
 
     def __len__(self) -> int:
         return len(self._calls)
+
+    def __iter__(self) -> Iterator[PartialCall]:
+        return iter(self._calls)
 
     def add(self, id: object, index: object, name: object, arguments: object) -> PartialCall:
         """Nothing blank overwrites. Arguments are a piece of JSON text, or the value itself."""

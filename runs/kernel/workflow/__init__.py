@@ -5,8 +5,8 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
+from runs.kernel.documents.bundle import OUTPUT_SCHEMA_FILE
 from runs.kernel.documents.json_schema import check_value
-from runs.kernel.documents.output_schema import OUTPUT_SCHEMA_FILE
 from runs.kernel.documents.parsing import Fault
 from runs.kernel.errors import Stop
 from runs.kernel.gate.gate import Gate

@@ -15,12 +15,13 @@ from runs.kernel.workspace.copies import Copy, has_copy
 from runs.kernel.workspace.encoding import decoded
 from runs.kernel.workspace.listing import names_in
 from runs.kernel.workspace.opened import source_view
-from runs.kernel.workspace.pages import MASK_MARGIN, first_bytes, text_chunks
+from runs.kernel.workspace.pages import MASK_MARGIN, Mask, first_bytes, text_chunks
 from runs.kernel.workspace.source import WorkspaceSource
 from runs.kernel.workspace.view import Missing, View, meant, shown
 
 MAX_ITEMS = 1000
 PREVIEW_BYTES = 64_000
+_MASK_TOKENS = Keyring({}).mask
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,11 @@ def browse(source: WorkspaceSource, path: str = "") -> list[Item]:
     return sorted(items, key=lambda item: (not item.is_folder, item.name.lower()))
 
 
-def preview(source: WorkspaceSource, path: str) -> str:
+def preview(source: WorkspaceSource, path: str, mask: Mask = _MASK_TOKENS) -> str:
     """The start of a text file. Raises `Refusal`."""
     with _looking_at(source, path) as view, view.find(meant(path)) as entry, entry.open() as file:
         content = first_bytes(text_chunks(file), PREVIEW_BYTES + MASK_MARGIN)
-    text = Keyring({}).mask(decoded(content))
+    text = mask(decoded(content))
     if len(content) <= PREVIEW_BYTES:
         return text
     return f"{cut(text, PREVIEW_BYTES)}\n[The first {PREVIEW_BYTES:,} of {file.status.st_size:,} bytes.]"

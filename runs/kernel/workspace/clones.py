@@ -5,21 +5,24 @@ import fcntl
 import hashlib
 import os
 import re
-import shutil
 import uuid
 import weakref
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
 from runs.kernel.errors import Refusal
 from runs.kernel.workspace.disk import Size, check_size, measure, refusing, remove, unfinished_folder
 from runs.kernel.workspace.git_login import split_login
+from runs.kernel.workspace.git_process import Git, git_program
 from runs.kernel.workspace.jobs import in_turns
 from runs.kernel.workspace.process import supervise
 
 CLONE_SECONDS = 120
 _URL = re.compile(r"(?:https?|ssh|git)://[\w\[].*|file:///.+|/.+|\w[\w.-]*@\w[\w.-]*:(?![:-]).+")
-_CLONE = "-c core.hooksPath=/dev/null -c core.fsmonitor=false clone --quiet --depth=1 --no-tags --no-local --template="
+_NO_HOOKS = "-c core.hooksPath=/dev/null -c core.fsmonitor=false"
+_CLONE = "clone --quiet --depth=1 --no-tags --no-local --template="
 _KEPT_VARIABLES = ("GIT_SSH", "GIT_SSL", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
 _ADVICE = "Raise the limit, or check the repository out yourself and register its folder."
 
@@ -29,12 +32,17 @@ def fetch_clone(url: str, home: Path, max_bytes: int) -> Path:
     return Path(asyncio.run(cloned(url, home, max_bytes, refresh=True)))
 
 
-async def cloned(url: str, home: Path, max_bytes: int, *, refresh: bool = False) -> str:
-    """The folder that holds the URL's files."""
+def check_url(url: str) -> str:
     url = url.strip()
     if not (unquote(url).isprintable() and len(url) < 2000 and _URL.fullmatch(url)):
         forms = "https://host/path, ssh://host/path, user@host:path or file:///path"
         raise Refusal("workspace/invalid", f"That is not a git URL that Planter accepts. Write it as {forms}.")
+    return url
+
+
+async def cloned(url: str, home: Path, max_bytes: int, *, refresh: bool = False) -> str:
+    """The folder that holds the URL's files."""
+    url = check_url(url)
     store = store_of(url, home)
     if not refresh and (current := _current(store)):
         return current
@@ -73,10 +81,13 @@ def public_url(url: str) -> str:
     return re.sub(r"(?<=://).*@|\?.*", "", url)
 
 
-def git_program() -> str:
-    if program := shutil.which("git"):
-        return program
-    raise Refusal("workspace/no_git", "Git URLs and patches need the program git. Install it on the server.")
+def commit_of(url: str, home: Path) -> tuple[str, float] | None:
+    """The clone's short commit id with its subject, and when it was fetched. None if that is not known."""
+    note = Path(store_of(url, home), "commit")
+    try:
+        return note.read_text(errors="replace").strip(), note.stat().st_mtime
+    except OSError:
+        return None
 
 
 def _current(store: str) -> str | None:
@@ -107,12 +118,15 @@ def _try_lock(fd: int) -> bool:
 async def _replace(url: str, store: Path, max_bytes: int) -> str:
     work, name = unfinished_folder(store), f"checkout-{uuid.uuid4().hex}"
     try:
-        await _clone(url, work, max_bytes)
+        await contact(url, [*_CLONE.split(), f"--separate-git-dir={work}/git"], [f"{work}/files"], work, max_bytes)
         check_size(await in_turns(measure(work / "files"), None), max_bytes, _ADVICE)
+        head = await in_turns(Git(f"{work}/git", str(work)).ask("log", "-1", "--format=%h %s"), None)
+        (work / "commit").write_text(head[:300])
         previous = _current(str(store))
         (work / "files").rename(store / name)
         (work / "current").symlink_to(name)
         (work / "current").replace(store / "current")
+        (work / "commit").replace(store / "commit")
         for old in list(store.glob("checkout-*")):
             # A run may be about to hold the one before.
             if old.name not in (name, os.path.basename(previous or "")) and not _is_held(old):
@@ -122,24 +136,26 @@ async def _replace(url: str, store: Path, max_bytes: int) -> str:
     return str(store / name)
 
 
-async def _clone(url: str, work: Path, max_bytes: int) -> None:
+async def watch_size(work: Path, max_bytes: int) -> None:
+    while True:
+        await asyncio.sleep(0.2)
+        # Each file's content is here twice, beside git's own files. A clone is shared, so it has no tenant.
+        size = await in_turns(measure(work), None)
+        check_size(Size(size.bytes // 2 - 10_000, size.files - 100), max_bytes, _ADVICE)
+
+
+async def contact(url: str, command: Sequence[str], after_url: Sequence[str], work: Path, max_bytes: int) -> None:
+    """Run a git command that downloads into the folder `work`."""
     output = bytearray()
 
     def take(chunk: bytes) -> None:
         output.extend(chunk[: 8000 - len(output)])
 
-    async def watch_size() -> None:
-        while True:
-            await asyncio.sleep(0.2)
-            # Each file's content is here twice, beside git's own files. A clone is shared, so it has no tenant.
-            size = await in_turns(measure(work), None)
-            check_size(Size(size.bytes // 2 - 10_000, size.files - 100), max_bytes, _ADVICE)
-
     address, login = split_login(url)
-    argv = [git_program(), *_CLONE.split(), f"--separate-git-dir={work}/git", "--", address, f"{work}/files"]
+    argv = [git_program(), *_NO_HOOKS.split(), *command, "--", address, *after_url]
     try:
         async with asyncio.timeout(CLONE_SECONDS):
-            failed = await supervise(argv, _environment() | login, take, [watch_size])
+            failed = await supervise(argv, _environment() | login, take, [partial(watch_size, work, max_bytes)])
         cause = _without_credentials(" ".join(output.decode(errors="replace").split()), url)[:500]
     except TimeoutError:
         failed, cause = True, f"it took more than {CLONE_SECONDS:g} s."

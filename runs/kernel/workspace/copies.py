@@ -4,6 +4,7 @@ files/     what the tools work in, and all that a command sees
 originals  every file's content as it was copied, end to end, so that a patch never depends on the source
 index      one `Original` on each line
 terms      what was hidden, and the size limit, when the copy was made
+base       the `Baseline`, if the session names a base
 fetched    the digest of the changes when they were last downloaded
 """
 
@@ -17,6 +18,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple, TextIO
 
 from runs.kernel.errors import Refusal
+from runs.kernel.workspace.baseline import Baseline
 from runs.kernel.workspace.disk import Size, check_size, remove, unfinished_folder
 from runs.kernel.workspace.hidden import Rules, folded
 from runs.kernel.workspace.jobs import Job
@@ -77,7 +79,7 @@ class Copy:
                 yield os.pread(originals.fileno(), min(HEAD_BYTES, end - offset), offset)
 
 
-def make_copy(view: View, home: Path, session_id: str, max_bytes: int) -> Job[None]:
+def make_copy(view: View, home: Path, session_id: str, max_bytes: int, baseline: Baseline | None = None) -> Job[None]:
     """The copy appears whole or not at all."""
     yield from _weigh(view, max_bytes)
     destination = Path(copy_path(home, session_id))
@@ -89,6 +91,8 @@ def make_copy(view: View, home: Path, session_id: str, max_bytes: int) -> Job[No
         rules = view.rules
         terms = {"sealed": [*rules.sealed, *copier.withheld], "outer": rules.outer, "ignores": rules.ignores}
         (folder / "terms").write_text(json.dumps(terms | {"ignore_case": rules.ignore_case, "max_bytes": max_bytes}))
+        if baseline:
+            (folder / "base").write_text(baseline.dump())
         try:
             folder.rename(destination)
         except OSError:

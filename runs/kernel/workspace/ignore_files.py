@@ -34,7 +34,7 @@ def is_repository(folder: str) -> bool:
 
 def excludes_of(repository: str) -> Excludes:
     """`repository` is the top of a working tree, and ends in a slash."""
-    shared = _shared_folder(repository)
+    _, shared = git_folders(repository)
     own = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     settings = (f"{shared}/config", os.path.expanduser("~/.gitconfig"), f"{own}/git/config")
     stamp = (*map(changed_at, settings), time.monotonic() // _SETTINGS_SECONDS)
@@ -51,13 +51,13 @@ def changed_at(path: str) -> int:
         return 0
 
 
-def _shared_folder(repository: str) -> str:
-    """In a submodule or a further working tree, .git is a file that names the real folder."""
+def git_folders(repository: str) -> tuple[str, str]:
+    """The working tree's own, and the one that it shares. In a submodule or a further tree, .git only names them."""
     folder = repository + ".git"
     if named := _path_in(folder).removeprefix("gitdir: "):
         folder = os.path.join(repository, named)
-        return os.path.join(folder, _path_in(f"{folder}/commondir"))
-    return folder
+        return folder, os.path.join(folder, _path_in(f"{folder}/commondir"))
+    return folder, folder
 
 
 def _path_in(file: str) -> str:

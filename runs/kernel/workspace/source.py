@@ -17,6 +17,8 @@ class WorkspaceSource:
     mounts: tuple[str, ...] = ()  # Folders that `execute` sees read-only.
     max_bytes: int = 200_000_000  # Of a private copy or a clone.
     tenant: str = ""  # Work on files is served by turns between tenants.
+    base: str | None = None  # What `read_diff` compares with.
+    ref: str | None = None  # What to check out of a git URL.
 
 
 def check_folder(path: str, home: Path) -> Path:

@@ -62,6 +62,10 @@ class Entry(NamedTuple):
     name: str  # Empty for the folder itself. That of a file yet to be written starts with any folders that it lacks.
     kind: Kind | None  # None for a file that is yet to be written.
 
+    @classmethod
+    def at(cls, fd: int, folder: str, name: str) -> "Entry":
+        return cls(fd, folder, name, _kind_at(fd, name))
+
     @property
     def path(self) -> str:
         return self.folder + self.name
@@ -173,7 +177,7 @@ class View:
                     raise Missing("it is outside the workspace")
                 os.close(trail.pop()[0])
                 continue
-            entry = Entry(fd, folder, name, _kind_at(fd, name))
+            entry = Entry.at(fd, folder, name)
             if entry.kind is None and to_write:
                 return self._new_file(fd, folder, [name, *reversed(names)])
             if entry.kind is None or self.rules.hides(folder, name, entry.kind == "folder"):
