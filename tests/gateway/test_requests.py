@@ -82,8 +82,29 @@ def test_the_cap_goes_in_a_field_that_the_server_heeds(provider, given_caps, sen
 
 
 WORDS = st.sampled_from(
-    ["type", "role", "content", "text", "user", "assistant", "tool", "tool_calls", "function", "name", "id", "source"]
-    + ["image", "image_url", "tool_use", "tool_result", "tool_use_id", "function_call", "call_id", "output", "\ud800"]
+    [
+        "type",
+        "role",
+        "content",
+        "text",
+        "user",
+        "assistant",
+        "tool",
+        "tool_calls",
+        "function",
+        "name",
+        "id",
+        "source",
+        "image",
+        "image_url",
+        "tool_use",
+        "tool_result",
+        "tool_use_id",
+        "function_call",
+        "call_id",
+        "output",
+        "\ud800",
+    ]
 )
 VALUES = st.recursive(
     WORDS | st.none() | st.integers(),
@@ -114,11 +135,11 @@ def test_choices_images_and_an_hour_s_cache_are_reserved_for(tenant, model):
         ("/messages", for_an_hour | {"model": "claude"}),
     ]:
         tenant.api.post(route, json=body | {"max_tokens": 1000}).raise_for_status()
-    choices, picture, cached = (run.ended()["receipts"][0]["reserved"] for run in runs_of(tenant))
-    assert 5000 < choices["tokens"] < 6000 and 21_000 < picture["tokens"] < 22_000
+    choices, picture, cached = (run.ended()["receipts"][0] for run in runs_of(tenant))
+    assert 5000 < choices["reserved_tokens"] < 6000 and 21_000 < picture["reserved_tokens"] < 22_000
     tariff = PRICED["reservation_tariff"]
-    written = (cached["tokens"] - 1000) * 2 * tariff["input_per_million"]
-    assert cached["microusd"] == written + 1000 * tariff["output_per_million"]
+    written = (cached["reserved_tokens"] - 1000) * 2 * tariff["input_per_million"]
+    assert cached["reserved_microusd"] == written + 1000 * tariff["output_per_million"]
 
 
 def test_an_unbounded_request_is_refused_only_under_a_ceiling_or_budget(tenant, model):
@@ -146,8 +167,9 @@ def test_an_unbounded_request_is_refused_only_under_a_ceiling_or_budget(tenant, 
         ("/chat/completions", HELLO | {"model": "mian"}, 404, "did you mean main"),
         ("/chat/completions", {"model": "main", "messages": [7]}, 400, "messages[0]"),
         ("/chat/completions", HELLO | {"model": "main", "max_tokens": -1}, 400, "max_tokens"),
+        ("/chat/completions", {"model": "main", "messages": HELLO["messages"] * 20_001}, 400, "at most 20,000"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_bad_request_gets_an_error_in_its_protocol_s_form(tenant, route, body, status, words):
     response = tenant.api.post(route, content=body if isinstance(body, bytes) else json.dumps(body))

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.gateway.support import CALL, Agent, chunks_of, install_models, open_gateway, runs_of
-from tests.kernel.providers.wire import OpenAI, delta, sse
+from tests.kernel.providers.wire import delta, sse
 from tests.support.model_server import Raw, answer, failure, hang, look
 from tests.support.pages import Person
 from tests.support.waiting import wait_for
@@ -16,7 +16,8 @@ def kinds(run):
 
 
 def calling(call_id):
-    return Raw(OpenAI().lines(calls=[(call_id, "read_file", ["{}"])]))
+    call = {"index": 0, "id": call_id, "function": {"name": "read_file", "arguments": "{}"}}
+    return Raw(sse(delta(tool_calls=[call]), "[DONE]"))
 
 
 @pytest.mark.parametrize("turn", [look(), calling("call_0")], ids=["other ids", "the same ids"])

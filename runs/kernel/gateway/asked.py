@@ -24,6 +24,8 @@ CAP_FIELDS: dict[Wire, tuple[str, ...]] = {
     "messages": ("max_tokens",),
 }
 MOST_CHOICES = 128
+MOST_MESSAGES = 20_000
+_MOST_JOINED = 256  # Items that make one reply. Joining more would take time that grows with their square.
 _TEXT_PARTS = frozenset({"text", "input_text", "output_text", "refusal"})
 _THOUGHTS = frozenset({"thinking", "redacted_thinking", "reasoning"})
 
@@ -39,6 +41,7 @@ class Asked:
     media: list[tuple[str, Json]] = field(default_factory=list)  # All that is not text, each with its field's path.
     failed_calls: set[str] = field(default_factory=set)  # Those whose results the client marks as errors.
     last_user: int = -1  # The place of the last message that a user wrote, rather than one that goes with results.
+    _joined: int = 0
 
     @property
     def streams(self) -> bool:
@@ -88,9 +91,11 @@ class Asked:
             if not (latest and latest.role == "tool" and len(self.media) > media_before):
                 self.last_user = len(self.messages)
             self.messages.append(Message("user", text))
-        elif latest and latest.role == "assistant":
+        elif latest and latest.role == "assistant" and self._joined < _MOST_JOINED:
+            self._joined += 1
             self.messages[-1] = Message("assistant", latest.text + text, latest.calls + calls)
         else:
+            self._joined = 0
             self.messages.append(Message("assistant", text, calls))
 
     def add_result(self, call_id: Any, content: Any, path: str) -> None:
@@ -166,7 +171,11 @@ def _pieces(wire: Wire, body: Json) -> Iterator[tuple[str, Callable[[Asked, Any,
             yield name, _read_system, body[name]
     name = "input" if wire == "responses" else "messages"
     items = body.get(name, [])
-    for place, item in enumerate([{"role": "user", "content": items}] if isinstance(items, str) else items):
+    if isinstance(items, str):
+        items = [{"role": "user", "content": items}]
+    if len(items) > MOST_MESSAGES:
+        raise _invalid(name, f"must have at most {MOST_MESSAGES:,} items")
+    for place, item in enumerate(items):
         yield f"{name}[{place}]", _MESSAGE_READERS[wire], item
     for place, tool in enumerate(body.get("tools") or ()):
         yield f"tools[{place}]", _read_tool, tool

@@ -22,8 +22,6 @@ _PASSED_HEADERS = re.compile(
 )
 _USAGE = re.compile(rb'"usage"\s*:\s*\{')
 _LINE_WITH_USAGE = re.compile(rb'^data:(.*"usage"\s*:\s*\{.*)\n(\r?\n)?', re.MULTILINE)
-_EVENT_GAP = re.compile(rb"\n\r?\n(?=[^\r\n])")
-_LAST_EVENT_BYTES = 256
 _NOT_AN_ERROR = (
     "model/bad_reply",
     "model/broken_reply",
@@ -115,8 +113,8 @@ class Relay:
             raise
 
     def _start_of_last_event(self) -> int:
-        gaps = _EVENT_GAP.finditer(self._unsent, max(0, len(self._unsent) - _LAST_EVENT_BYTES))
-        return max((gap.end() for gap in gaps), default=0)
+        gap = self._unsent.rfind(b"\n\n", 0, -2)
+        return gap + 2 if gap >= 0 else 0
 
     async def _write(self, size: int) -> None:
         if lines := self._take(size):

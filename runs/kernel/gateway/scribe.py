@@ -108,13 +108,16 @@ class Scribe:
 
 
 def prompt_of(asked: Asked) -> str:
-    return fingerprint([asked.system, asked.tools])
+    return fingerprint([asked.system, _tools_of(asked)])
+
+
+def _tools_of(asked: Asked) -> list[object]:
+    return [[tool.name, tool.description, tool.parameters] for tool in asked.tools]
 
 
 def _add_prompt(branch: Branch, asked: Asked) -> None:
     if asked.system or asked.tools:
-        tools = [[tool.name, tool.description, tool.parameters] for tool in asked.tools]
-        branch.add("prompt", "\n\n".join(asked.system), listing=None, tools=tools)
+        branch.add("prompt", "\n\n".join(asked.system), listing=None, tools=_tools_of(asked))
 
 
 def _add_messages(branch: Branch, messages: Sequence[Message], *, follows_an_answer: bool) -> None:
