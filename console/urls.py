@@ -37,6 +37,7 @@ urlpatterns = [
     path("tenants/", tenants.tenant_list, name="tenants"),
     path("tenants/<str:name>/", tenants.tenant_page, name="tenant"),
     path("tenants/<str:name>/delete/", tenants.delete, name="tenant-delete"),
+    path("tenants/<str:name>/gateway/", include("console.gateway.card")),
     path("tenants/<str:name>/workspaces/<str:workspace>/", tenants.workspace_page, name="workspace"),
     path("spend/", spend.spend, name="spend"),
     path("notices/", include("console.notices.views")),

@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from runs import db, service
 from runs.access import Caller
+from runs.config.bundles import GATEWAY
 from runs.config.cache import ConfigCache
 from runs.config.prepare import SessionOptions
 from runs.gateway import terms
@@ -139,7 +140,7 @@ class Arrival:
         scrub = prepared.terms.keyring.scrub
         text = scrub(exchange.asked.task)[:MESSAGE_CHARACTERS]
         label = scrub(self.name or self.client)[:200]
-        choice = SessionOptions(tenant, terms.BUNDLE)
+        choice = SessionOptions(tenant, GATEWAY)
         new = outside.NewOutsideRun(self.caller, choice, text, label=label, name_key=self.name_key)
         visit = self._visit()
         if self.name:  # Of several first calls at once, one starts the run.

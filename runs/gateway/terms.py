@@ -11,8 +11,6 @@ from runs.kernel.terms.terms import Audience
 from runs.kernel.text import suggestion
 from runs.models import Tenant
 
-BUNDLE = "gateway"
-
 
 @dataclass(frozen=True)
 class Offer:
@@ -41,7 +39,7 @@ def offer_to(name: str) -> Offer:
 
 def recipe(tenant: str, alias: str) -> PinnedConfig:
     """The bundle needs no install. The model is only the default, since a run's later calls may name others."""
-    choice = SessionOptions(tenant, BUNDLE, version=bundles.find(BUNDLE).current_id)
+    choice = SessionOptions(tenant, bundles.GATEWAY, version=bundles.find(bundles.GATEWAY).current_id)
     return replace(recipe_for(choice), default_model=alias)
 
 
@@ -49,4 +47,4 @@ def prepare(tenant: str, alias: str) -> Prepared:
     try:
         return prepare_recipe(recipe(tenant, alias))
     except Refusal as refusal:
-        raise replace(refusal, message=f"The bundle {BUNDLE} cannot run: {refusal.message}") from None
+        raise replace(refusal, message=f"The bundle {bundles.GATEWAY} cannot run: {refusal.message}") from None

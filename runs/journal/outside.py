@@ -114,14 +114,14 @@ def take_up(run_id: str, runner: str) -> TakenUp | None:
         return None
     prepared = prepared_as(run.setup_id)
     idle.update(runner=runner)
-    pause = Pause.from_json(run.pause)
+    pause = Pause.from_json(run.pause or {})
     # The agent has been at work meanwhile, so its clocks have run.
     seconds = max(0, (timezone.now() - run.outside.heard_at).total_seconds())
     pause.clocks = {name: used + seconds for name, used in pause.clocks.items()}
     past = Past(pause=pause, receipts=[receipt.load() for receipt in run.receipts.all()])
     spec = prepared.spec(run.id, run.session_id, run.message, None, pause.trace["seq"], None)
     payer = budgets.payer_of(run.tenant_id, run.owner)
-    return TakenUp(spec, payer, bool(budgets.in_force([payer])[payer]), past, Standing(**run.outside.standing))
+    return TakenUp(spec, payer, bool(budgets.in_force([payer])[payer]), past, Standing(**run.outside.standing or {}))
 
 
 def close_idle(run_id: str, *, only_if_forgotten: bool = False) -> str | None:

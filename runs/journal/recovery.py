@@ -118,7 +118,8 @@ def _end(run: Run, stop: Stop | None) -> tuple[Ending, list[Event]]:
 
 
 def _deliver_latest_reply(trace: Trace, run: Run, pause: Pause, ending: Ending) -> None:
-    ending.answer, tally = run.outside.standing["answer"] or "", pause.agents[run.bundle]
+    ending.answer = (run.outside.standing or {}).get("answer") or ""
+    tally = pause.agents[run.bundle]
     trace.record(run.bundle, "agent_finished", {"outcome": "ok", "steps": tally.steps, "tokens": tally.tokens})
     trace.record(run.bundle, "assistant_message", {"text": ending.answer, "read_nothing": False, "partial": None})
 

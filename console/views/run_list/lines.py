@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 
-from django.db.models import OuterRef, Subquery
+from django.db.models import F, OuterRef, Subquery
 from django.db.models.functions import Left
 
 from runs.kernel.record.ledger import COST
@@ -64,7 +64,8 @@ def page_of(runs: RunQuerySet, before: str) -> Page:
 
 def lines_of(runs: RunQuerySet, ids: list[str]) -> list[Line]:
     """In the order of `ids`."""
-    listed = list(runs.filter(id__in=ids).only(*_COLUMNS).annotate(opening=Left("message", 200)))
+    more = {"opening": Left("message", 200), "outside_label": F("outside__label")}
+    listed = list(runs.filter(id__in=ids).only(*_COLUMNS).annotate(**more))
     limits = dict(Setup.objects.filter(id__in={run.setup_id for run in listed}).values_list("id", "limits"))
     lines = {
         run.id: Line(run, Gauge("Cost", run.charged_microusd, limits[run.setup_id][COST], money)) for run in listed

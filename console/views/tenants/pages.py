@@ -7,6 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
+from console.gateway.card import card_for
 from console.views.base import administrators_only
 from console.views.bundles.fitness import installs_with_faults
 from console.views.shown_once import redirect_with_secret, render_with_secret
@@ -104,6 +105,7 @@ def _page(request: HttpRequest, tenant: Tenant, sent: dict[str, TenantForm]) -> 
         "forms": {action: form_class(tenant) for action, (form_class, _) in FORMS.items()} | sent,
         "installs": installs_with_faults(tenant.installs.all()),
         "unpriced_models": unpriced_models(tenant),
+        "gateway": card_for(request, tenant),
         "has_runs": tenant.runs.exists(),
         "meters": [
             _meter("Today", tenant, "day", tenant.daily_microusd),
