@@ -88,6 +88,7 @@ class ReceiverForm(GuardedForm, forms.Form):
             return
         if not (self.cleaned_data["for_everyone"] or self.cleaned_data["tenants"]):
             self.add_error("tenants", "Choose every tenant, or at least one.")
+            return
         try:
             self.host = self._changed_host()
         except Fault as fault:
