@@ -22,6 +22,7 @@ from runs.kernel.text import Json
 from runs.models import BundleVersion, Run, Session
 from runs.models.fields import id_floor, json_text, new_id
 from runs.models.run import RunQuerySet
+from runs.tracing import outbox
 
 logger = logging.getLogger(__name__)
 
@@ -45,6 +46,7 @@ class NewRun:
     idempotency_key: str | None = None
     quota: Callable[[Terms], None] | None = None  # Taken in the same transaction. It raises `Refusal`.
     continues: Run | None = None
+    traceparent: str | None = None  # The caller's trace, which the run's joins.
     id: str = field(default_factory=new_id)
     private: bool = False  # Even if its bundle is not.
     comparison: str | None = None  # Whose cost cap it shares.
@@ -62,6 +64,7 @@ class NewRun:
         # A savepoint only if something can refuse after the first row is in.
         with transaction.atomic() if self.quota or then or not self.in_new_session else nullcontext():
             self._insert_run(prepared, runner, status)
+            outbox.join(self.id, self.traceparent)
             last_seq = self._open_session() if self.in_new_session else self._join_session()
             if self.quota:
                 self.quota(prepared.terms)

@@ -8,6 +8,7 @@ the order holds across processes. A call in a comparison must fit its cap too, b
 import asyncio
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import chain
 
 from django.db.backends.utils import CursorWrapper
 from django.utils import timezone
@@ -20,6 +21,7 @@ from runs.kernel.errors import Stop
 from runs.kernel.record.ledger import Receipt, Shortage
 from runs.models import PlaceInLine
 from runs.models.fields import new_id
+from runs.notices import causes
 
 _LINE = PlaceInLine._meta.db_table
 Verdict = Stop | Shortage | None  # Refused, in line, or granted.
@@ -118,6 +120,7 @@ class Round:
                 postings.change(draw.source, self._day, None, draw.held)
         self._write_line(cursor)
         postings.write(cursor)
+        causes.budgets_read(chain.from_iterable(self._budgets.values()))
 
     def announce(self) -> None:
         for draw in self._closed:
