@@ -43,7 +43,7 @@ def test_a_guardrail_event_arrives_live_and_kill_run_stops_the_run(planter, mode
 def test_killing_four_agents_shows_three_killed_and_one_skipped(planter, open_page):
     page = open_page(f"{planter.url}/playground/")
     page.get_by_role("button", name="Plans four slow agents").click()
-    expect(page.locator(".lane .pill")).to_have_text(["running", "running", "running", "waiting"])
+    expect(page.locator(".lane .pill")).to_have_text(["running", "running", "running", "planned"])
     still_marked = mark(page)
     page.get_by_role("button", name="Kill run").click()
     expect(page.locator(".lane .pill")).to_have_text(["killed", "killed", "killed", "skipped"])
@@ -122,7 +122,8 @@ def test_the_repl_keeps_definitions_and_is_a_run_that_can_be_killed(planter, ope
         page.get_by_role("link", name="Its timeline").click()
     opened.value.get_by_role("button", name="Kill run").click()
     expect(opened.value.locator("#status .pill")).to_have_text("killed")
-    expect(evaluate("size")).to_contain_text("This session has ended")
+    expect(page.locator("#entries")).to_contain_text("This session has ended")
+    expect(evaluate("size")).to_contain_text("NameError")
 
 
 def test_one_visitor_cannot_see_stream_or_kill_another_s_run(planter, open_page):

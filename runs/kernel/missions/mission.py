@@ -70,6 +70,7 @@ class Mission:
         self._history: list[Copy] = []  # Newest first. Kept out of the dump, since it has a limit of its own.
         self._reads_history = False
         self._programs = 0
+        self.printing: Printed | None = None  # Of the latest evaluation, for a look at it while it runs.
 
     async def evaluate(self, caller: Branch, source: str, number: int | None = None) -> Evaluation:
         """A failure is returned, and only `Stop` is raised. Events refer to the evaluation by `number`."""
@@ -80,6 +81,7 @@ class Mission:
         number = self._begin(branch, number)
         started = time.monotonic()
         outcome, printed = Evaluation(error="It was stopped before it finished."), self._limits.printed()
+        self.printing = printed
         try:
             outcome = await self._attempt(branch, source, number, printed)
             branch.end(error=outcome.error, limit=outcome.limit, printed="" if outcome.ok else clean(printed.text))

@@ -56,6 +56,19 @@ class Repl:
                     raise
         return {"ok": False, "value": None, "printed": "", "error": self._reason, "limit": self._limit, "ended": True}
 
+    @property
+    def printed(self) -> str:
+        """What the latest input has printed so far."""
+        if self._serving is None:
+            return ""
+        gate, mission = self._serving
+        return gate.run.terms.keyring.scrub(clean(mission.printing.text)) if mission.printing else ""
+
+    async def ended(self) -> str:
+        """Wait for the session's end, and return the reason."""
+        await self._closed.wait()
+        return self._reason
+
     def close(self, reason: str = CLOSED, limit: str | None = None) -> None:
         """End the run as ok. The first reason stands.
 
