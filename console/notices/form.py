@@ -48,7 +48,9 @@ class ReceiverForm(GuardedForm, forms.Form):
         error_messages={"required": "Choose at least one."},
     )
     for_everyone = forms.BooleanField(
-        label="About every tenant, and runs that have none", required=False, help_text="Clear this to choose tenants."
+        label="About everyone",
+        required=False,
+        help_text="That is every tenant, and runs that have none. Clear it to choose tenants.",
     )
     tenants = _checkboxes("Tenants", required=False)
     renew = forms.BooleanField(
@@ -81,13 +83,15 @@ class ReceiverForm(GuardedForm, forms.Form):
         url: str = self.cleaned_data["url"]
         if policy.PLACEHOLDER in url and url != self._entry.get("url"):
             raise forms.ValidationError("Paste the whole address.")
+        if url.startswith(f"https://{receivers.SLACK_HOST}/") and self.cleaned_data.get("format") != "slack":
+            raise forms.ValidationError("Slack takes only its own format. Choose that above.")
         return url
 
     def clean(self) -> None:
         if self.errors:
             return
         if not (self.cleaned_data["for_everyone"] or self.cleaned_data["tenants"]):
-            self.add_error("tenants", "Choose every tenant, or at least one.")
+            self.add_error("tenants", "Choose at least one tenant, or everyone.")
             return
         try:
             self.host = self._changed_host()

@@ -17,7 +17,7 @@ from runs.access import caller_of
 from runs.config import policy
 from runs.kernel.documents.host import check_host
 from runs.kernel.text import Json
-from runs.models import HostPolicy
+from runs.models import HostPolicy, Tenant
 from runs.models.outbox import RECEIVER_REMOVED, Notice
 from runs.notices import wire
 
@@ -32,7 +32,8 @@ def receiver_list(request: HttpRequest) -> HttpResponse:
         "receivers": [
             (name, receiver, [TYPES[each] for each in receiver.on], waiting.get(name, 0))
             for name, receiver in in_force.items()
-        ]
+        ],
+        "tenants": set(Tenant.objects.values_list("id", flat=True)),
     }
     return render_with_secret(request, "notices/list.html", context | _deliveries())
 

@@ -35,7 +35,7 @@ class Line:
 @administrators_only
 def spend(request: HttpRequest) -> HttpResponse:
     query = Query(request.GET)
-    by = next((name for name in DIMENSIONS if name == request.GET.get("by")), "tenant")
+    by = next((name for name in DIMENSIONS if name == request.GET.get("by")), DIMENSIONS[0])
     context: Json = {"query": query, "by": by, "dimensions": DIMENSIONS, "ranges": _ranges()}
     if not query.is_valid():
         return render(request, "spend/page.html", context, status=422)

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from runs.config.stray_keys import hide_keys
 
 SECRET_RULE = "must be whsec_ followed by base64; make one with: echo whsec_$(openssl rand -base64 32)"
+SLACK_HOST = "hooks.slack.com"
 _PREFIX = "whsec_"
 
 
@@ -26,7 +27,7 @@ def signing_key(secret: str) -> bytes | None:
 def is_secret(url: str, format: str | None) -> bool:
     """Whoever knows a chat's address can post there. Other services, too, put a token in theirs."""
     parts = urlsplit(url)
-    if format == "slack" or parts.hostname == "hooks.slack.com":
+    if format == "slack" or parts.hostname == SLACK_HOST:
         return True
     return any(hide_keys(piece) != piece for piece in (url, *parts.path.split("/"), *parts.query.split("=")))
 

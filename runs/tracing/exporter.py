@@ -70,7 +70,8 @@ async def send_due() -> None:
         while await _lane(_send_some):
             pass
     except asyncio.CancelledError:
-        _exporter().shutdown()  # Or its retries would hold up the exit.
+        # Or its retries would hold up the exit.
+        _exporter().shutdown()  # type: ignore[no-untyped-call]
         _exporter.cache_clear()
         raise
 

@@ -1,6 +1,7 @@
 import base64
 import hmac
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -126,10 +127,10 @@ def test_notices_outlast_a_crash_and_tell_of_it(start_planter, inbox):
     planter.configure()
     tenant = planter.tenant()
     notify(tenant, ops={"url": inbox.url, "on": ["run_failed"]})
+    admin = Person(planter, planter.sign_in_link())
     lost, _ = hanging_run(tenant)
     inbox.status = 503
     failed = ended_run(tenant, REFUSED)
-    admin = Person(planter, planter.sign_in_link())
     wait_for(lambda: "503 Service Unavailable" in admin.get("/notices/").text)
     for process in planter.process, *planter.workers:
         process.kill()
@@ -149,7 +150,7 @@ def test_notices_outlast_a_crash_and_tell_of_it(start_planter, inbox):
 def test_a_receiver_is_added_tested_changed_and_removed_on_the_page(planter, tenant, inbox):
     admin = Person(planter, planter.sign_in_link())
     fields = {"name": "hook", "format": "json", "url": inbox.url, "on": ["run_failed", "budget_near"]}
-    assert "Choose every tenant" in admin.submit("/notices/+new/", **fields).text
+    assert "Choose at least one tenant" in admin.submit("/notices/+new/", **fields).text
     assert "http://" in text_of(admin.submit("/notices/+new/", **fields | {"url": "hooks", "for_everyone": "on"}))
     secret = admin.secret_from("/notices/+new/", **fields, tenants=[tenant.id])
 
@@ -163,8 +164,15 @@ def test_a_receiver_is_added_tested_changed_and_removed_on_the_page(planter, ten
     assert admin.submit(
         "/notices/hook/", **fields | {"format": "slack", "url": SLACK, "for_everyone": "on"}
     ).is_redirect
-    for path in "/notices/", "/notices/hook/", "/admin/ceilings/", "/admin/ceilings/document/", "/audit/":
-        assert "its-secret-part" not in admin.get(path).text and "gAAAA" not in admin.get(path).text
+    number = re.search(r"revision (\d+)", admin.get("/audit/").text)[1]
+    for path in (
+        f"/admin/runs/hostpolicy/{number}/change/",
+        "/notices/",
+        "/notices/hook/",
+        "/admin/ceilings/",
+        "/audit/",
+    ):
+        assert not re.search("its-secret-part|gAAAA", admin.get(path).raise_for_status().text)
     assert add_member(admin, tenant, tenant.id).submit("/notices/hook/remove/").status_code == 403
     admin.submit("/notices/hook/remove/")
     document = planter.admin.get("/host").json()
