@@ -11,8 +11,10 @@ import pytest
 from runs.kernel.documents.host import parse_host
 from runs.kernel.documents.manifest import parse_manifest
 from runs.kernel.providers.drills import DRILLS
+from runs.kernel.record.payloads import PAYLOADS
 from runs.timeline.wording import WORDS_BY_KIND
-from tests.support.planter import ROOT
+from tests.support.model_server import answer, look
+from tests.support.planter import ROOT, Installation
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -38,16 +40,30 @@ def test_each_manifest_and_host_document_is_valid():
     ],
 )
 def test_the_page_s_commands_work(planter, page, prints):
+    assert prints in follow(page, planter, PLANTER=planter.url)
+
+
+def test_the_tutorial_works(tmp_path, model):
+    def reply(body):
+        return answer("No bug.") if body["messages"][-1]["role"] == "tool" else look("cart.py")
+
+    script, project = model.script(reply), str(ROOT / "playground/demos/shop")
+    said = follow("tutorial", Installation(tmp_path, migrated=True), SERVER=model.url, MODEL="any", PROJECT=project)
+    assert (said.count("No bug."), len(script.heard)) == (2, 4) and "$2" in said and "It was stopped." in said
+
+
+def follow(page, installation, **variables):
+    """Run the page's commands, and return what they print."""
     command = f'planter() {{ {shlex.join([sys.executable, str(ROOT / "manage.py")])} "$@"; }}\n'
     script = command + "".join(blocks("sh", [ROOT / "docs" / f"{page}.md"]))
-    env = planter.env | {"PLANTER": planter.url, "no_proxy": "*"}
-    done = subprocess.run(
-        ["bash", "-ec", script], env=env, cwd=planter.folder, capture_output=True, text=True, timeout=120
-    )
-    assert (done.returncode, prints in done.stdout) == (0, True), done.stderr
+    env = installation.env | variables | {"no_proxy": "*"}
+    done = subprocess.run(["bash", "-ec", script], env=env, cwd=installation.folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 def test_every_event_kind_and_drill_is_documented():
+    assert WORDS_BY_KIND.keys() == PAYLOADS.keys()
     manual = "".join(page.read_text() for page in PAGES)
     assert [
         name for name in (*WORDS_BY_KIND, *(f"drill:{drill}" for drill in DRILLS)) if f"`{name}`" not in manual
