@@ -15,8 +15,7 @@ from django.utils import timezone
 from runs.access import VISITOR_PREFIX
 from runs.kernel.errors import Stop
 from runs.kernel.record.ledger import Receipt, Shortage, Unit
-from runs.models import Controls, Spend, Tenant
-from runs.models.comparison import Comparison
+from runs.models import Comparison, Controls, Spend, Tenant
 
 VISITORS, OPERATOR = VISITOR_PREFIX, ""  # Payers that no tenant can be called.
 CAP = "comparison_cost_microusd"

@@ -23,7 +23,7 @@ from runs.comparing.variants import VariantSpec
 from runs.kernel.documents.parsing import Fault
 from runs.kernel.errors import Refusal
 from runs.kernel.text import clean
-from runs.models.comparison import Comparison, Task
+from runs.models import Comparison, Task
 
 router = Router(tags=["comparing"])
 PAGE = 100

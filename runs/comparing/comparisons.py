@@ -19,8 +19,7 @@ from runs.config.prepare import SessionOptions, place_of
 from runs.kernel.errors import Refusal
 from runs.kernel.limits.units import MOST, dollars, parse_as
 from runs.kernel.tools.bubblewrap import sandbox_problem
-from runs.models import AuditEntry, Run
-from runs.models.comparison import ComparedTask, Comparison, Trial, Variant
+from runs.models import AuditEntry, ComparedTask, Comparison, Run, Trial, Variant
 
 MOST_VARIANTS = 4
 MOST_REPEATS = 20

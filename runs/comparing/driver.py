@@ -22,8 +22,7 @@ from runs.comparing.variants import options_for
 from runs.journal.admission import NewRun
 from runs.kernel.errors import CallFailed, Refusal
 from runs.kernel.terms.terms import Terms
-from runs.models import Run, Runner
-from runs.models.comparison import ComparedTask, Comparison, Trial
+from runs.models import ComparedTask, Comparison, Run, Runner, Trial
 from runs.runner.consumer import RunnerConsumer
 
 logger = logging.getLogger(__name__)
@@ -216,8 +215,8 @@ class _Driver:
         if runs:
             db.lock_shared_counts()
             grading.measure(trial, runs)
-            if cause := grading.shared_budget_of(runs[-1]):
-                comparisons.stop(trial.comparison_id, cause, runs[-1].error["message"])
+            if stop := grading.shared_stop(runs[-1]):
+                comparisons.stop(trial.comparison_id, *stop)
             if runs[-1].private:
                 self._row.update(private=True)
         figures = "state", "outcome", "checks_passed", "microusd", "ms", "steps", "withheld", "reason", "findings"

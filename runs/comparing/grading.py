@@ -13,9 +13,10 @@ from runs.budgets import CAP
 from runs.comparing.checks import Check, Finding, judge, kind_of, text_of
 from runs.comparing.command_check import run_command
 from runs.config.prepare import prepared_as
+from runs.kernel.terms.resolve import RUN_CLOCKS
 from runs.kernel.text import encode
-from runs.models import Run
-from runs.models.comparison import Trial
+from runs.models import Event, Run, Trial
+from runs.timeline.formats import money
 from runs.timeline.wording import cause_in_words, one_line
 
 _FAILURES = {
@@ -36,11 +37,15 @@ def answer_of(run: Run) -> str:
     return run.result if isinstance(run.result, str) else encode(run.result).decode()
 
 
-def shared_budget_of(run: Run) -> str | None:
-    """ "cap" or "budget", if one of those stopped it. It would stop the runs after it too."""
+def shared_stop(run: Run) -> tuple[str, str] | None:
+    """The cause and the words, if the cap or a tenant's budget stopped it. That would stop the runs after it too."""
+    if run.cause != CAP and not (run.cause or "").startswith("tenant_"):
+        return None
+    error = run.error or {}
+    shortage = f"The next call might have cost {money(error['needed'])}, and only {money(error['remaining'])} was left"
     if run.cause == CAP:
-        return "cap"
-    return "budget" if run.outcome == "limit" and (run.cause or "").startswith("tenant_") else None
+        return "cap", f"{shortage} of the cap. Compare again with a higher one."
+    return "budget", f"{shortage} of the tenant's budget. {error['hint']}"
 
 
 def measure(trial: Trial, runs: Sequence[Run]) -> None:
@@ -48,7 +53,7 @@ def measure(trial: Trial, runs: Sequence[Run]) -> None:
     trial.outcome = "partial" if runs[-1].partial else runs[-1].outcome
     trial.microusd = sum(run.charged_microusd or 0 for run in runs)
     trial.ms = sum((run.peaks or {}).get("run_duration_ms", 0) for run in runs)
-    trial.steps = sum(run.usage["model_calls"] for run in runs)
+    trial.steps = sum((run.usage or {}).get("model_calls", 0) for run in runs)
     trial.withheld = sum(run.withheld or 0 for run in runs)
 
 
@@ -56,13 +61,13 @@ async def grade(trial: Trial, runs: Sequence[Run], checks: Sequence[Check]) -> N
     """Raises `Refusal` or `CallFailed` if a command could not be tried."""
     run = runs[-1]
     if not run.is_whole:
-        is_excused = shared_budget_of(run) or run.cause in ("run/killed", "run/lost") or _is_the_host_s(run)
-        trial.state = Trial.State.UNCOUNTED if is_excused else Trial.State.FAILED
-        trial.reason = f"Partial answer: {run.partial} ran out" if run.partial else cause_in_words(run.cause)
+        excuse = await db.read_patiently(_excuse_for, run)
+        trial.state = Trial.State.UNCOUNTED if excuse else Trial.State.FAILED
+        trial.reason = excuse or (f"{run.partial} ran out" if run.partial else f"Stopped: {cause_in_words(run.cause)}")
         return
     calls: Counter[str] = Counter()
     for each in runs:
-        calls.update(each.usage["calls"])
+        calls.update((each.usage or {}).get("calls", {}))
     trial.findings = [await _finding(check, run, calls) for check in checks]
     failed = [check for check, finding in zip(checks, trial.findings, strict=True) if not finding["passed"]]
     trial.checks_passed = len(checks) - len(failed)
@@ -71,8 +76,17 @@ async def grade(trial: Trial, runs: Sequence[Run], checks: Sequence[Check]) -> N
         trial.reason = _FAILURES[kind_of(failed[0])].format(one_line(text_of(failed[0]), 60))
 
 
-def _is_the_host_s(run: Run) -> bool:
-    return (run.cause or "").startswith(("host/", "workspace/"))
+def _excuse_for(run: Run) -> str | None:
+    if stop := shared_stop(run):
+        return f"Cut off by the {stop[0]}"
+    if run.cause == "run/killed":
+        return "Killed"
+    if (run.cause or "").startswith(("run/lost", "host/", "workspace/")):
+        return cause_in_words(run.cause)
+    is_late = run.outcome == "wall_budget" or run.cause in RUN_CLOCKS or "wall_seconds" in (run.partial or "")
+    if is_late and Event.objects.of_run(run).filter(kind="waiting_for_room", payload__contains=CAP).exists():
+        return "Out of time, after waiting for room under the cap"
+    return None
 
 
 async def _finding(check: Check, run: Run, calls: Counter[str]) -> Finding:

@@ -4,8 +4,7 @@ from runs.access import Caller, not_found
 from runs.config import bundles
 from runs.kernel.documents.bundle import PARENT
 from runs.kernel.errors import Refusal
-from runs.models import Bundle, BundleVersion, Install
-from runs.models.comparison import Comparison, Variant
+from runs.models import Bundle, BundleVersion, Comparison, Install, Variant
 
 
 def install_of(comparison: Comparison, bundle: str) -> Install | None:

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing_extensions import TypedDict
 
 from runs.comparing.results import Change, Grid, Results, Row, Standing, Verdict
-from runs.models.comparison import Comparison
+from runs.models import Comparison
 
 
 class Figures(TypedDict):

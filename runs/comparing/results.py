@@ -7,7 +7,7 @@ from statistics import median
 from typing import Literal, NamedTuple
 
 from runs.comparing.significance import LEVEL, Tally, p_value
-from runs.models.comparison import Comparison, Trial, Variant
+from runs.models import Comparison, Trial, Variant
 from runs.timeline.formats import plural
 
 State = Trial.State
@@ -134,7 +134,9 @@ class Standing:
         if self.verdict == "baseline":
             return "The others are judged against this one."
         better, worse, same = self.changes["better"], self.changes["worse"], self.changes["same"]
-        counts = f"{plural(better, 'task')} got better and {worse:,} got worse"
+        counts = f"it did better on {plural(better, 'task')} and worse on {worse or 'none'}"
+        if not better:
+            counts = f"it did worse on {plural(worse, 'task')} and better on none" if worse else "no task differs"
         if self.verdict == "unfinished":
             return f"So far, {counts}."
         if not better + worse + same:
@@ -142,9 +144,9 @@ class Standing:
         if self.verdict == "same":
             return f"It passed as often as A on {f'each of {same:,} tasks' if same > 1 else 'the one task'}."
         if self.verdict == "too_few" or self.p_value is None:
-            return f"{counts}, which could well be chance. More tasks or repeats would tell."
+            return f"{counts.capitalize()}, which could well be chance. More tasks or repeats would tell."
         odds = "less than 0.1" if self.p_value < 0.001 else f"{100 * self.p_value:.2g}"
-        return f"{counts}. Chance alone gives such a gap {odds}% of the time."
+        return f"{counts.capitalize()}. Chance alone gives such a gap {odds}% of the time."
 
 
 class Grid:

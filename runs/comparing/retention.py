@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from runs.models.comparison import Comparison
+from runs.models import Comparison
 
 
 def prune_comparisons(cutoff: datetime, *, dry_run: bool = False) -> int:

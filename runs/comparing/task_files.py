@@ -29,7 +29,7 @@ _ALSO_CALLED = {
 }
 _TITLE_ROWS = 20  # How far down the header is looked for.
 _FORMULA = re.compile(r"'*\s*[=+\-@＝＋－＠]")  # With the quotes before it, so that taking one off is exact.
-_SPACE = re.compile(r"\s*")
+_SPACE = re.compile(r"(?:[\s,]+|(?:#|//).*)*+")  # What may stand between two JSON values.
 Record = tuple[str, list[tuple[str, object]]]  # Where it stands in the file, and its keys and values.
 
 
@@ -46,8 +46,9 @@ class TaskFile:
 def read_tasks(data: bytes, file_name: str) -> TaskFile:
     """The format is told by the content. Raises `Refusal`, which names the place."""
     try:
-        text = _decoded(data)
-        return _collect(_json_records(text) if text.lstrip()[:1] in ("{", "[") else _csv_records(text))
+        text = _unfenced(_decoded(data))
+        is_json = text.startswith(("{", "["), _after_space(text, 0))
+        return _collect(_json_records(text) if is_json else _csv_records(text))
     except Fault as fault:
         raise Refusal("request/invalid", f"{file_name:.200}: {fault}") from None
 
@@ -59,6 +60,14 @@ def _decoded(data: bytes) -> str:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise Fault([], 'not UTF-8 text; in a spreadsheet, save it as "CSV UTF-8"') from None
+
+
+def _unfenced(text: str) -> str:
+    """As it is copied from a chat. The fence's first line stays as an empty one, so that places are named rightly."""
+    whole = text.strip()
+    if whole.startswith("```") and whole.endswith("\n```"):
+        return whole[whole.index("\n") : -3]
+    return text
 
 
 def _collect(records: Iterator[Record]) -> TaskFile:

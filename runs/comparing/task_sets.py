@@ -7,7 +7,7 @@ from runs.comparing.task_files import read_tasks
 from runs.comparing.tasks import TaskSpec, sizes_of_sets
 from runs.kernel.errors import Refusal
 from runs.kernel.text import suggestion
-from runs.models.comparison import Task
+from runs.models import Task
 
 DEMO_SET = "demo:tasks"  # No tenant's set can have a colon in its name.
 

@@ -9,8 +9,7 @@ from runs.config.prepare import SessionOptions, bundles_for, recipe_for
 from runs.kernel.documents.bundle import PROMPT_FILE, load_bundle
 from runs.kernel.errors import Refusal
 from runs.kernel.text import suggestion
-from runs.models import BundleVersion
-from runs.models.comparison import Variant
+from runs.models import BundleVersion, Variant
 
 
 @dataclass(frozen=True)
@@ -29,9 +28,13 @@ class VariantSpec:
         return cls(bundle, version or None, model or None)
 
 
-def offered_to(tenant: str | None) -> dict[str, int]:
+def offered_to(caller: Caller, tenant: str | None) -> dict[str, int]:
     """The bundles that can be compared, each with the id of the version in use."""
-    return {name: each.version for name, each in bundles_for(SessionOptions(tenant, playground=True)).items()}
+    # Being open to the playground lets anyone run a bundle, but not read or change its prompt.
+    readable = bundles.visible_to(caller) if caller.is_admin else bundles.available_to([tenant or ""])
+    names = set(readable.values_list("name", flat=True))
+    runnable = bundles_for(SessionOptions(tenant, playground=True))
+    return {name: each.version for name, each in runnable.items() if name in names and name != bundles.GATEWAY}
 
 
 def resolve(caller: Caller, tenant: str | None, spec: VariantSpec, number: int) -> Variant:
@@ -85,7 +88,7 @@ def _version(caller: Caller, tenant: str | None, spec: VariantSpec) -> BundleVer
 
 
 def _stored_version(caller: Caller, tenant: str | None, spec: VariantSpec) -> BundleVersion:
-    offered = offered_to(tenant)
+    offered = offered_to(caller, tenant)
     if spec.bundle not in offered:
         where = f"installed for {tenant}" if tenant else "available"
         message = f"No bundle called {spec.bundle:.80} is {where}{suggestion(spec.bundle, offered)}."

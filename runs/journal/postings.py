@@ -12,8 +12,7 @@ from runs import budgets, db
 from runs.journal import tables
 from runs.kernel.documents.host import DRILL_PREFIX
 from runs.kernel.record import ledger
-from runs.models import PlaceInLine, Receipt, Run, Spend
-from runs.models.comparison import Comparison
+from runs.models import Comparison, PlaceInLine, Receipt, Run, Spend
 
 _KEY = "payer", "day", "bundle", "model"
 _AMOUNTS = "measured_microusd", "upper_bound_microusd", "held_microusd", "settled_tokens", "held_tokens"

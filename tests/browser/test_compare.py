@@ -80,3 +80,20 @@ def test_a_run_is_saved_as_a_task_and_a_set_goes_out_and_in(planter, tenant, mod
     page.get_by_role("button", name="Import").click()
     expect(page.get_by_role("heading", name="copy")).to_be_visible()
     assert listed.inner_text() == saved
+
+
+def test_an_edit_is_kept_as_a_candidate_and_an_install_is_pinned_to_it(planter, tenant, admin_page):
+    page, name = admin_page, tenant.agent()
+    page.goto(f"{planter.url}/bundles/{name}/edit/")
+    page.get_by_label("prompt.md").fill("Be exact.")
+    page.get_by_role("button", name="Compare first").click()
+    candidate = variant(page, "B").get_by_label("Bundle").input_value().partition("@")[2]
+    current = next(each["digest"] for each in tenant.api.get("/bundles").json()["bundles"] if each["name"] == name)
+    assert candidate not in ("", current)
+    page.goto(f"{planter.url}/bundles/{name}/install/?tenant={tenant.id}")
+    page.get_by_label("Version").select_option(candidate)
+    page.get_by_role("button", name="Set the version").click()
+    expect(page.locator(".tag", has_text="pinned")).to_be_visible()
+    page.get_by_role("link", name="Settings of").click()
+    page.get_by_role("button", name="Save settings").click()
+    expect(page.get_by_role("status").first).to_contain_text(f"pinned to version {candidate[:8]}")

@@ -36,6 +36,7 @@ def test_an_export_imports_back_equal_and_holds_no_formula(drawn):
         "sep=;\nName ; Prompt ; Workspace ; Expected;;\n\nCost ; What, in €? ; demo:shop ; 499;;\n",
         "Our tasks, March\n\nname\tmessage\tworkspace\tcontains 1\nCost\tWhat, in €?\tdemo:shop\t499",
         '\n{"name": "Cost", "input": "What, in €?", "workspace": "demo:shop", "contains": 499}\r\n\r\n',
+        '```jsonl\n# Ours\n{"name": "Cost", "text": "What, in €?", "workspace": "demo:shop", "contains": "499"},\n```',
         '[\n {"name": "Cost",\n  "message": "What, in €?", "workspace": "demo:shop", "checks": [{"contains": "499"}]}]',
     ],
 )

@@ -8,7 +8,7 @@ from console.views.compare.side_by_side import difference
 from runs.comparing.results import Grid
 from runs.comparing.significance import Tally, p_value
 from runs.config import tenants
-from runs.models.comparison import ComparedTask, Comparison, Task, Trial
+from runs.models import ComparedTask, Comparison, Task, Trial
 from tests.support.comparisons import store_comparison
 
 PASS, FAIL = Tally(1, 1), Tally(0, 1)

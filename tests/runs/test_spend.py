@@ -20,8 +20,7 @@ from runs.kernel.limits.catalog import CATALOG
 from runs.kernel.messages import Usage
 from runs.kernel.record import ledger
 from runs.kernel.record.prices import prices_of
-from runs.models import BundleVersion, PlaceInLine, Receipt, Run, Session, Setup, Spend, Tenant
-from runs.models.comparison import Comparison
+from runs.models import BundleVersion, Comparison, PlaceInLine, Receipt, Run, Session, Setup, Spend, Tenant
 from tests.support.planter import ROOT, SQLITE, Installation
 
 PER_TOKEN = prices_of(Tariff(currency="USD", input_per_million=1, output_per_million=1))

@@ -2,8 +2,7 @@
 
 from django.utils import timezone
 
-from runs.models import BundleVersion
-from runs.models.comparison import ComparedTask, Comparison, Trial, Variant
+from runs.models import BundleVersion, ComparedTask, Comparison, Trial, Variant
 from runs.models.fields import new_id
 
 STATES = {"+": "passed", "-": "failed", "?": "uncounted"}

@@ -27,8 +27,7 @@ from runs.config.prepare import places_for
 from runs.kernel.errors import Refusal
 from runs.kernel.limits.units import dollars
 from runs.kernel.workspace import check_folder
-from runs.models import Run
-from runs.models.comparison import Comparison, Trial
+from runs.models import Comparison, Run, Trial
 from runs.timeline.formats import duration, money, plural
 
 INCOMPLETE, REGRESSION = 3, 4

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import urlencode
 
 from django import forms
 from django.contrib import messages
@@ -9,6 +10,7 @@ from django.db import transaction
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from console.views.base import administrators_only
@@ -59,6 +61,8 @@ def edit(request: HttpRequest, name: str | None = None) -> HttpResponse:
     verdict = _check(form, name)
     if "refusal" in verdict:
         return _editor(request, row, form, verdict, 422)
+    if row and "candidate" in request.POST:
+        return _keep_as_candidate(request, verdict["bundle"])
     if _breaks_runs(row, verdict["faults"]) and request.POST.get("despite") != digest(verdict["faults"]):
         return _ask_first(request, row, form, verdict["faults"])
     try:
@@ -86,6 +90,13 @@ def upload(request: HttpRequest) -> HttpResponse:
     if found.left_out:
         messages.info(request, f"Left out, since the bundle does not use them: {', '.join(found.left_out):.300}")
     return response
+
+
+def _keep_as_candidate(request: HttpRequest, bundle: kernel.Bundle) -> HttpResponse:
+    version = library.store_candidate(bundle, request.user.get_username())
+    messages.success(request, f"Kept {version} as a candidate. Nothing changes for a tenant until it is promoted.")
+    variants = urlencode({"variant": [bundle.name, f"{bundle.name}@{bundle.digest}"]}, doseq=True)
+    return redirect(f"{reverse('comparison-new')}?{variants}")
 
 
 def _check(form: FilesForm, name: str | None) -> Json:

@@ -22,7 +22,6 @@ class Point:
 class Chart:
     points: list[Point]
     is_by_cost: bool  # Where nothing cost anything, time takes the place of cost.
-    middle: str
     most: str
 
 
@@ -41,4 +40,4 @@ def chart_of(standings: list[Standing]) -> Chart | None:
         covered = sum(abs(point.x - x) < _LEAST_GAP / 2 and abs(point.y - y) < _LEAST_GAP for point in points)
         words = f"{standing.variant.letter}: {passed:,} of {runs:,} passed, at {spell(amount)} a run"
         points.append(Point(standing, x, y, -15 * covered, words))
-    return Chart(points, is_by_cost, spell(most // 2), spell(most))
+    return Chart(points, is_by_cost, spell(most))

@@ -18,8 +18,7 @@ from runs.comparing import comparisons, promotion, task_sets, tasks
 from runs.comparing.results import Grid
 from runs.comparing.task_sets import DEMO_SET
 from runs.kernel.text import Json, digest
-from runs.models import Run
-from runs.models.comparison import Comparison, Variant
+from runs.models import Comparison, Run, Variant
 from runs.timeline import formats
 from runs.timeline.usage import Gauge
 

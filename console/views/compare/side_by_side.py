@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from html import escape
 
 from django.utils.safestring import SafeString, mark_safe
@@ -12,8 +12,7 @@ from runs.comparing.checks import KINDS, Check, kind_of, text_of
 from runs.comparing.grading import answer_of
 from runs.kernel.text import Json
 from runs.kernel.tools.diff import shared_ends
-from runs.models import Run
-from runs.models.comparison import ComparedTask, Trial, Variant
+from runs.models import ComparedTask, Run, Trial, Variant
 from runs.timeline import steps
 from runs.timeline.fold import Row
 from runs.timeline.usage import Gauge, meters_of
@@ -48,9 +47,14 @@ def column_of(caller: Caller, task: ComparedTask, variant: Variant, trial: Trial
         timeline = steps.load_timeline(run)
         if timeline.private <= run.private:  # Otherwise it turned private while its events were read.
             column.run = run
-            column.meters = meters_of(run, timeline.outline())
+            column.meters = [_under(task.comparison.cap_microusd, each) for each in meters_of(run, timeline.outline())]
             column.latest = timeline.rows[-LATEST_STEPS:]
     return column
+
+
+def _under(cap: int, meter: Gauge) -> Gauge:
+    """A run with no cost limit of its own still has the comparison's."""
+    return replace(meter, cap=cap) if meter.name == "Cost" and meter.cap is None and cap else meter
 
 
 def difference(before: str, after: str) -> SafeString:

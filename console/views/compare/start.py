@@ -20,7 +20,7 @@ from runs.comparing.variants import VariantSpec
 from runs.kernel.documents.host import DRILL_PREFIX
 from runs.kernel.errors import Refusal
 from runs.kernel.text import Json
-from runs.models.comparison import Comparison
+from runs.models import Comparison
 
 FIRST_CAP = 1_000_000
 FIRST_DRILLS = f"{DRILL_PREFIX}behave", f"{DRILL_PREFIX}skip-twice"

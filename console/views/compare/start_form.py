@@ -19,8 +19,7 @@ from runs.kernel.errors import Refusal
 from runs.kernel.providers.drills import DRILLS
 from runs.kernel.terms.terms import Audience
 from runs.kernel.text import Json
-from runs.models import BundleVersion
-from runs.models.comparison import Variant
+from runs.models import BundleVersion, Variant
 
 Choices = list[tuple[str, Any]]
 MESSAGE, SET, AGAIN = "message", "set", "again"
@@ -82,7 +81,7 @@ class StartForm(forms.Form):
         asked = [VariantSpec.parse(self.initial.get(f"bundle{n}", "")).version for n in range(MOST_VARIANTS)]
         by_link = list(BundleVersion.objects.filter(digest__in=asked).defer("files"))
         groups: Choices = []
-        for name, in_use in sorted(variants.offered_to(tenant).items()):
+        for name, in_use in sorted(variants.offered_to(caller, tenant).items()):
             saved = bundles.versions_for(caller, tenant, name).exclude(id=in_use).defer("files")[:_VERSIONS_LISTED]
             others = dict.fromkeys([*(version for version in by_link if version.name == name), *saved])
             groups.append((name, [(name, f"{name}, in use"), *map(_version_choice, others)]))

@@ -19,8 +19,7 @@ from runs.comparing.task_sets import DEMO_SET
 from runs.comparing.tasks import FIRST_SET, TaskSpec
 from runs.kernel.documents.parsing import Fault
 from runs.kernel.errors import Refusal
-from runs.models import Run
-from runs.models.comparison import Task
+from runs.models import Run, Task
 from runs.timeline.formats import plural
 
 TASKS_PER_PAGE = 200
