@@ -59,7 +59,8 @@ model = ChatAnthropic(model="$model", base_url="$origin", api_key=os.environ["PL
 print(model.invoke("Hello!").text)"""
 _CURL = """\
 curl $origin$route \\
-  -H "Authorization: Bearer $PLANTER_KEY" -H "Content-Type: application/json" \\
+  -H "Authorization: Bearer $PLANTER_KEY" \\
+  -H "Content-Type: application/json" \\
   -d '{"model": "$model", $rest}'"""
 _HELLO = '"messages": [{"role": "user", "content": "Hello!"}]'
 

@@ -20,7 +20,7 @@ from runs.journal.admission import NewRun
 from runs.journal.recorder import JournalRecorder
 from runs.journal.recovery import close_unattended
 from runs.kernel.errors import Stop
-from runs.kernel.gateway.marks import Keys, Mark, OpenCall
+from runs.kernel.gateway.marks import Keys, Mark
 from runs.kernel.gateway.scribe import Standing
 from runs.kernel.record.past import Past, Pause
 from runs.kernel.terms.terms import RunSpec
@@ -83,8 +83,7 @@ def follow_mark(keys: Keys) -> Mark | None:
         found = free or rows(exact, 1) or rows(keys.calls, 2)
     if len(found) != 1:  # Two: that server's ids are not random after all.
         return None
-    stored = json.loads(found[0][2])
-    return Mark(**stored | {"calls": [OpenCall(*call) for call in stored["calls"]]})
+    return Mark.from_json(json.loads(found[0][2]))
 
 
 def _set_idle(run_id: str, pause: Pause, standing: Standing) -> None:

@@ -20,7 +20,7 @@ from tests.support.planter import unique
 from tests.support.rig import PRICED
 from tests.support.waiting import wait_for
 
-CALLS, AT_ONCE = 200, 20
+CALLS, AT_ONCE = 100, 20
 SIZES = {"A short call": (3, 1), "A call of 100 pieces, with a 20 KB prompt": (100, 20)}
 RESULT_BYTES = 2000
 
@@ -34,12 +34,20 @@ def measure(stage):
     if program := shutil.which("litellm"):
         gateways["LiteLLM"] = start_litellm(stage, program, model)
     for what, (pieces, kilobytes) in SIZES.items():
-        prompt = model.script(answer("word " * pieces)).cue + "x" * 1000 * kilobytes
+        prompt = model.script(reply_of(pieces)).cue + "x" * 1000 * kilobytes
         for name, (process, api) in gateways.items():
             yield f"{what}: CPU in {name}", f"{cpu_ms_a_call(process, api, prompt):.1f} ms"
     yield "Added to the first token", f"{added_to_first_token_ms(model, tenant):.1f} ms"
     for steps in 20, 200:
         yield f"A conversation of {steps} steps, with 2 KB results", conversation(stage, model, steps)
+
+
+def reply_of(pieces):
+    head = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": 1, "model": "test"}
+    ending = {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]}
+    usage = {"choices": [], "usage": {"prompt_tokens": 30, "completion_tokens": pieces, "total_tokens": 30 + pieces}}
+    words = [head | delta(content="word ") for _ in range(pieces)]
+    return Raw(sse(*words, head | ending, head | usage, "[DONE]"))
 
 
 def body_of(prompt):
@@ -48,7 +56,8 @@ def body_of(prompt):
 
 def cpu_ms_a_call(process, api, prompt):
     def call(_):
-        assert "[DONE]" in api.post("/chat/completions", json=body_of(prompt)).text
+        events = api.post("/chat/completions", json=body_of(prompt)).text
+        assert "[DONE]" in events, events
 
     with ThreadPoolExecutor(AT_ONCE) as pool:
         list(pool.map(call, range(AT_ONCE)))

@@ -14,7 +14,8 @@ from runs.kernel.gateway.marks import keys_followed_by
 from runs.kernel.gateway.outgoing import body_for, cap_for
 from runs.kernel.providers.target import Target
 from tests.gateway.provider import Provider
-from tests.gateway.support import install_models, runs_of
+from tests.gateway.support import Agent, install_models, runs_of
+from tests.support.model_server import answer, look
 from tests.support.rig import PRICED
 
 HELLO = {"messages": [{"role": "user", "content": "Hello."}]}
@@ -140,6 +141,18 @@ def test_choices_images_and_an_hour_s_cache_are_reserved_for(tenant, model):
     tariff = PRICED["reservation_tariff"]
     written = (cached["reserved_tokens"] - 1000) * 2 * tariff["input_per_million"]
     assert cached["reserved_microusd"] == written + 1000 * tariff["output_per_million"]
+
+
+def test_what_the_server_has_counted_is_not_reserved_by_its_bytes_again(tenant, model):
+    agent = Agent(tenant, model.script(*[look(usage=(10_000, 10))] * 3, answer()))
+    agent.messages[0]["content"] += "word " * 10_000
+    agent.step()
+    agent.step()
+    agent.messages.insert(0, {"role": "system", "content": "Something new."})
+    agent.step()
+    agent.step()
+    reserved = [receipt["reserved_tokens"] // 10_000 for receipt in runs_of(tenant)[0].ended()["receipts"]]
+    assert reserved == [5, 1, 5, 1]
 
 
 def test_an_unbounded_request_is_refused_only_under_a_ceiling_or_budget(tenant, model):

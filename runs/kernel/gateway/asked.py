@@ -55,6 +55,16 @@ class Asked:
     def previous_id(self) -> str | None:
         return self.body.get("previous_response_id") if self.wire == "responses" else None
 
+    @property
+    def items_field(self) -> str:
+        return "input" if self.wire == "responses" else "messages"
+
+    @property
+    def items(self) -> list[Any]:
+        """The conversation as the client wrote it."""
+        items = self.body.get(self.items_field, [])
+        return [{"role": "user", "content": items}] if isinstance(items, str) else list(items)
+
     @cached_property
     def last_reply(self) -> int:
         """The place of the reply that the request follows, or -1. One that ends the request is only a prefill."""
@@ -129,7 +139,7 @@ def read_request(wire: Wire, data: bytes, headers: dict[str, str]) -> Asked:
         raise Refusal("request/invalid", "The body must be a JSON object.", 400)
     _check_fields(wire, body)
     asked = Asked(wire, body, headers)
-    for path, read, value in _pieces(wire, body):
+    for path, read, value in _pieces(asked):
         try:
             read(asked, value, path)
         except WRONG_SHAPE:
@@ -165,18 +175,16 @@ def _check_fields(wire: Wire, body: Json) -> None:
         raise _invalid("messages", "must be a list of at least one message")
 
 
-def _pieces(wire: Wire, body: Json) -> Iterator[tuple[str, Callable[[Asked, Any, str], None], Any]]:
+def _pieces(asked: Asked) -> Iterator[tuple[str, Callable[[Asked, Any, str], None], Any]]:
+    body = asked.body
     for name in "system", "instructions":
         if body.get(name):
             yield name, _read_system, body[name]
-    name = "input" if wire == "responses" else "messages"
-    items = body.get(name, [])
-    if isinstance(items, str):
-        items = [{"role": "user", "content": items}]
+    name, items = asked.items_field, asked.items
     if len(items) > MOST_MESSAGES:
         raise _invalid(name, f"must have at most {MOST_MESSAGES:,} items")
     for place, item in enumerate(items):
-        yield f"{name}[{place}]", _MESSAGE_READERS[wire], item
+        yield f"{name}[{place}]", _MESSAGE_READERS[asked.wire], item
     for place, tool in enumerate(body.get("tools") or ()):
         yield f"tools[{place}]", _read_tool, tool
     if body.get("functions"):

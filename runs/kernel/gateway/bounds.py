@@ -1,14 +1,15 @@
 """What a client's request can cost beyond its bytes and its output cap: each thing is bounded, or else named."""
 
+import hashlib
 import re
 from collections.abc import Callable
 from typing import Any
 
 from runs.kernel.documents.host import Model
 from runs.kernel.errors import Refusal
-from runs.kernel.gate.prompt_bound import PromptBound
+from runs.kernel.gate.prompt_bound import MESSAGE_TOKENS, TEMPLATE_TOKENS, PromptBound
 from runs.kernel.gateway.asked import Asked
-from runs.kernel.gateway.marks import Mark
+from runs.kernel.gateway.marks import Counted, Mark
 from runs.kernel.messages import Request, Usage
 from runs.kernel.text import Json, encode
 
@@ -63,6 +64,7 @@ _PLAIN_BETAS = (
 )
 _IMAGES = ("image", "image_url", "input_image", "computer_screenshot")
 _FETCH_ONLY_IMAGES = ("openai", "azure", "anthropic", "bedrock")  # Others also take a document or a video there.
+_CACHE_MARK = re.compile(rb',"cache_control":\{"type":"ephemeral"(?:,"ttl":"\w\w")?\}')  # It moves with each step.
 _INLINE_PARTS = ("search_result", "tool_reference", "compaction")
 
 
@@ -72,8 +74,9 @@ class Bound(PromptBound):
     def __init__(self, asked: Asked, model: Model, mark: Mark | None) -> None:
         super().__init__()
         self.unbounded: Refusal | None = None
-        self._model, self._mark = model, mark
-        self._more_tokens = 0
+        self.counted: Counted | None = None
+        self._asked, self._model, self._mark = asked, model, mark
+        self._more_tokens = self._images = 0
         self._weigh_history(asked)
         self._weigh_fields(asked)
         self._weigh_tools(asked.body.get("tools") or [], "tools")
@@ -81,10 +84,25 @@ class Bound(PromptBound):
             self._weigh_part(path, part)
 
     def of(self, request: Request, body_bytes: int) -> int:
-        return super().of(request, body_bytes) + self._more_tokens
+        """If the request only adds text to one that the server has counted, that text alone goes by its bytes."""
+        by_bytes = super().of(request, body_bytes) + self._more_tokens
+        if not (self._mark and (earlier := self._mark.counted)) or self.unbounded:
+            return by_bytes
+        if earlier.images != self._images or earlier.written != self._fingerprint(earlier.items):
+            return by_bytes
+        added = self._asked.items[earlier.items :]
+        new_tokens = len(encode(added)) + MESSAGE_TOKENS * (len(added) + len(self._asked.added)) + TEMPLATE_TOKENS
+        return min(by_bytes, earlier.tokens + self._mark.reasoning + new_tokens)
 
     def learn(self, request: Request, usage: Usage | None) -> None:
-        """The client may change any part of its next request, so that one is bounded afresh."""
+        if usage and usage.prompt and not self._asked.previous_id:
+            items = len(self._asked.items)
+            self.counted = Counted(items, self._images, self._fingerprint(items), usage.prompt)
+
+    def _fingerprint(self, items: int) -> str:
+        """Of the request as it would be with only so many of its messages."""
+        body = self._asked.body | {self._asked.items_field: self._asked.items[:items]}
+        return hashlib.sha256(_CACHE_MARK.sub(b"", encode([body, self._asked.headers]))).hexdigest()[:20]
 
     def _cannot(self, path: str, why: str) -> None:
         message = f"{path}: its cost cannot be bounded, since {why}. A ceiling or budget is on, so leave it out."
@@ -130,6 +148,7 @@ class Bound(PromptBound):
             self._cannot(f"{path} ({kind:.80})", "its size does not tell what it will count for")
 
     def _weigh_image(self, path: str, part: Json) -> None:
+        self._images += 1
         about = part.get("source") or part.get("image_url") or {}
         about = about if isinstance(about, dict) else {"url": about}
         url, data = str(about.get("url") or ""), str(about.get("data") or "")

@@ -12,6 +12,7 @@ from runs.kernel.gateway.asked import Asked
 from runs.kernel.messages import Message
 from runs.kernel.providers.filters import CLOSE
 from runs.kernel.record.transcript import fingerprint
+from runs.kernel.text import Json
 
 _RANDOM_ID_CHARACTERS = 12  # A shorter id may be a counter, which every conversation repeats.
 
@@ -21,6 +22,15 @@ class OpenCall(NamedTuple):
     number: int
     tool: str
     asked: str  # A fingerprint of the tool and its arguments.
+
+
+class Counted(NamedTuple):
+    """A request whose prompt the server has counted."""
+
+    items: int
+    images: int
+    written: str  # A fingerprint of all that it held.
+    tokens: int
 
 
 @dataclass
@@ -33,6 +43,12 @@ class Mark:
     calls: list[OpenCall]
     tokens: int  # The most that the conversation counts for, up to and with the reply.
     reasoning: int  # The part of those that a request's bytes may not hold.
+    counted: Counted | None
+
+    @classmethod
+    def from_json(cls, stored: Json) -> "Mark":
+        counted = stored["counted"] and Counted(*stored["counted"])
+        return cls(**stored | {"calls": [OpenCall(*call) for call in stored["calls"]], "counted": counted})
 
 
 class Keys(NamedTuple):

@@ -170,7 +170,7 @@ class Visit:
         except BaseException:
             self._scribe.take_failure(branch, asked)
             raise
-        self._mark(exchange, call, reply)
+        self._mark(exchange, call, reply, bound)
         self.standing.answer = reply.text
         for tool_call in reply.calls:
             gate.admit("mission", tool_call.name[:100])
@@ -178,7 +178,7 @@ class Visit:
         if not (reply.calls or self.standing.is_named):
             self.leave(is_done=True)
 
-    def _mark(self, exchange: Exchange, call: RelayedCall, reply: Reply) -> None:
+    def _mark(self, exchange: Exchange, call: RelayedCall, reply: Reply, bound: Bound) -> None:
         spec, earlier = self._gate.run.spec, exchange.mark
         reasoning = reply.usage.reasoning if reply.usage else 0
         mark = Mark(
@@ -190,6 +190,7 @@ class Visit:
             self._scribe.take_calls(reply),
             call.charged_tokens,
             reasoning + (earlier.reasoning if earlier else 0),
+            bound.counted,
         )
         self._keeper.mark(keys_of_reply(exchange.owner, exchange.asked, reply.message(), call.response_id), mark)
 
