@@ -3,8 +3,12 @@ import re
 import signal
 
 import pytest
+from django.core.management import CommandError
 
+from console.management.commands.run import Command
 from console.management.running.formats import Report, as_github, as_sarif, as_text
+from console.management.running.options import Options
+from runs.kernel.errors import Refusal
 from tests.kernel.workspace.desk import fill, git, needs_git
 from tests.review.changes import branch_off, commit, finding, pull_request, review
 from tests.support.model_server import answer, call, hang
@@ -12,6 +16,7 @@ from tests.support.rig import PRICED, agent_files
 from tests.support.waiting import wait_for
 
 pytestmark = needs_git
+WRITING = {"PLNT_READ_ONLY": "0"}
 
 
 def on_the_server(tenant):
@@ -34,12 +39,10 @@ def test_a_capped_run_says_how_to_go_on_and_where_its_patch_is(planter, model, t
     project = fill(tmp_path / "project", {"a.txt": "old\n"})
     bundle = fill(tmp_path / "writer", agent_files({"tools": ["write_file"]}))
     script = model.script(call("write_file", {"path": "a.txt", "content": "new\n"}), answer())
-    stopped = planter.command("run", bundle, script.cue, "--workspace", project, "--max-cost", "$0.0001")
+    stopped = planter.command("run", bundle, script.cue, "--workspace", project, "--max-cost", "$0.0001", env=WRITING)
     assert (stopped.returncode, script.heard) == (1, [])
     run_id = re.search(r"--continue (\w+) --max-cost 0.0001", stopped.stderr)[1]
-    done = planter.command("run", "--continue", run_id, "--mount", tmp_path)
-    assert "--continue takes no --mount" in done.stderr
-    done = planter.command("run", bundle, "--continue", run_id)
+    done = planter.command("run", bundle, "--continue", run_id, env=WRITING)
     assert done.returncode == 0, done.stderr
     git(project, "apply", re.search(r"git apply (\S+)", done.stderr)[1])
     assert (project / "a.txt").read_text() == "new\n"
@@ -66,6 +69,25 @@ def test_a_signal_kills_the_run_on_the_server(tenant, model):
         process.send_signal(signal.SIGINT)
         stdout, _ = process.communicate(timeout=60)
     assert (process.returncode, json.loads(stdout)["outcome"]) == (1, "killed")
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("reviewer", "Give a BUNDLE and a TEXT"),
+        ("reviewer Go --max-cost 0,50", "not an amount of dollars"),
+        ("reviewer Go --max-cost 0", "not an amount of dollars"),
+        ("reviewer Go --fail-on severe", "invalid choice"),
+        ("reviewer Go --patch no/such/folder", "cannot be written"),
+        ("reviewer Go --json --format sarif", "cannot go with"),
+        ("reviewer Go --tenant acme", "needs --server"),
+        ("reviewer Go --server http://127.0.0.1 --tenant acme --mount .", "--mount cannot go with --server"),
+        ("--continue 12345678 --base main", "--continue takes no --base"),
+    ],
+)
+def test_options_that_cannot_work_are_refused_before_anything_runs(line, complaint):
+    with pytest.raises((Refusal, CommandError), match=complaint):
+        Options.checked(vars(Command().create_parser("planter", "run").parse_args(line.split())))
 
 
 def report(*findings, **changes):

@@ -33,6 +33,8 @@ SHORTEST_ID = 8  # As pages show it: the id's end.
 
 class Here:
     def __init__(self, options: Options) -> None:
+        if options.patch and settings.PLNT.read_only:
+            raise invalid("--patch: agents are read-only here, so there would be no changes. Set PLNT_READ_ONLY=0.")
         self._options = options
         self._new = _continuing(options, options.continues) if options.continues else _starting(options)
 
