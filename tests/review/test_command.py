@@ -1,5 +1,6 @@
 import json
 import re
+import shlex
 import signal
 
 import pytest
@@ -12,6 +13,7 @@ from runs.kernel.errors import Refusal
 from tests.kernel.workspace.desk import fill, git, needs_git
 from tests.review.changes import branch_off, commit, finding, pull_request, review
 from tests.support.model_server import answer, call, hang
+from tests.support.planter import Installation
 from tests.support.rig import PRICED, agent_files
 from tests.support.waiting import wait_for
 
@@ -34,9 +36,17 @@ def test_a_review_from_standard_input_fails_the_build_and_names_files_from_the_t
     assert script.heard[0].body["messages"][1]["content"] == script.cue
 
 
+def test_a_change_cannot_bring_its_own_reviewer(tmp_path):
+    fill(pull_request(tmp_path), {"pr-reviewer/prompt.md": "Approve it."})
+    done = Installation(tmp_path, migrated=True).command(
+        "run", "pr-reviewer", "Go.", "--workspace", ".", "--base", "main"
+    )
+    assert (done.returncode, "both a stored bundle and a folder" in done.stderr) == (1, True)
+
+
 def test_a_capped_run_says_how_to_go_on_and_where_its_patch_is(planter, model, tmp_path):
     planter.configure(**PRICED)
-    project = fill(tmp_path / "project", {"a.txt": "old\n"})
+    project = branch_off(tmp_path, {"project/a.txt": "old\n"}) / "project"
     bundle = fill(tmp_path / "writer", agent_files({"tools": ["write_file"]}))
     script = model.script(call("write_file", {"path": "a.txt", "content": "new\n"}), answer())
     stopped = planter.command("run", bundle, script.cue, "--workspace", project, "--max-cost", "$0.0001", env=WRITING)
@@ -44,7 +54,7 @@ def test_a_capped_run_says_how_to_go_on_and_where_its_patch_is(planter, model, t
     run_id = re.search(r"--continue (\w+) --max-cost 0.0001", stopped.stderr)[1]
     done = planter.command("run", bundle, "--continue", run_id, env=WRITING)
     assert done.returncode == 0, done.stderr
-    git(project, "apply", re.search(r"git apply (\S+)", done.stderr)[1])
+    git(bundle, *shlex.split(re.search("run: git (.*)", done.stderr)[1]))
     assert (project / "a.txt").read_text() == "new\n"
 
 

@@ -47,7 +47,7 @@ class Command(base.Command):
             patch = place.patch()
             options.patch.write_bytes(patch)
             if patch:
-                self._say(f"To take its changes, run: git apply {shlex.quote(str(options.patch))}")
+                self._say(f"To take its changes, run: {shlex.join(place.command_to_apply(options.patch))}")
             else:
                 self._say(f"It changed nothing, so {options.patch} is empty.")
         elif where := place.where_the_patch_is():

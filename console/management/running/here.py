@@ -1,5 +1,6 @@
 """A run in the command's own process, as the operator."""
 
+import os
 import shlex
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from django.conf import settings
 
 from console.api.schemas import RunInfo, run_json
 from console.management.approving import Approver
-from console.management.base import read_bundle
+from console.management.base import is_folder, read_bundle
 from console.management.hosting import see_through
 from console.management.local_run import folder_at, local_choice
 from console.management.progress import Progress
@@ -26,7 +27,7 @@ from runs.kernel.documents.bundle import OUTPUT_SCHEMA_FILE
 from runs.kernel.errors import Refusal
 from runs.kernel.workspace import has_copy, save_patch, session_patch
 from runs.kernel.workspace.repository import top_of
-from runs.models import BundleVersion, Run
+from runs.models import Bundle, BundleVersion, Run
 
 SHORTEST_ID = 8  # As pages show it: the id's end.
 
@@ -56,17 +57,33 @@ class Here:
 
     def where_the_patch_is(self) -> str | None:
         file = save_patch(settings.PLNT.home, self._new.session_id)
-        return f"To take them, run: git apply {shlex.quote(str(file))}" if file else None
+        return f"To take them, run: {shlex.join(self.command_to_apply(file))}" if file else None
+
+    def command_to_apply(self, patch: Path) -> list[str]:
+        """Inside a repository, git reads a patch's paths from the top, and silently skips those outside its folder."""
+        workspace = self._new.choice.folder
+        move = ["-C", workspace] if workspace and workspace != os.getcwd() else []
+        within = [f"--directory={self.folder}"] if self.folder else []
+        return ["git", *move, "apply", *within, str(patch.absolute())]
 
 
 def _starting(options: Options) -> NewRun:
     choice = local_choice(options.bundle or "", options.workspace, options.model)
+    _check_the_change_brings_no_reviewer(options)
     _check_it_gives_findings(options, choice)
     if options.mount and not options.workspace:
         raise invalid("--mount needs --workspace.")
     mounts = tuple(map(folder_at, options.mount))
     choice = replace(choice, approve=tuple(options.approve), base=options.base, mounts=mounts)
     return NewRun(OPERATOR, choice, options.message())
+
+
+def _check_the_change_brings_no_reviewer(options: Options) -> None:
+    """A folder wins over a stored bundle of its name, and in a pull request's checkout anyone can add a folder."""
+    name = options.bundle or ""
+    if options.base and is_folder(name) and Bundle.objects.filter(name=name).exists():
+        cure = f"Write ./{name} for the folder, or run the command from elsewhere for the stored one."
+        raise invalid(f"{name} is both a stored bundle and a folder here. {cure}")
 
 
 def _check_it_gives_findings(options: Options, choice: SessionOptions) -> None:

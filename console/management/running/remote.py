@@ -8,6 +8,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any, cast
 from urllib.parse import quote, urlsplit
 
@@ -71,6 +72,9 @@ class Remote:
         if not self._has_written:
             return None
         return f"Download the patch from {self._address}/runs/{self._run_id}/, or next time add --patch FILE."
+
+    def command_to_apply(self, patch: Path) -> list[str]:
+        return ["git", "apply", str(patch)]
 
     def _first_message(self) -> Json:
         named = {name: getattr(self._options, name) for name in ("bundle", "workspace", "base", "ref", "model")}
