@@ -30,8 +30,9 @@ def run_ended(run_id: str, ending: Ending) -> None:
     _tell_of_run("run_failed", "", run, {"outcome": ending.outcome}, details)
     payer = budgets.payer_of(run.tenant_id, run.owner)
     for budget in budgets.in_force([payer])[payer]:
-        budget.read_use()  # The calls of a lost run have just been charged.
-        budgets_read([budget])
+        budget.read_use()
+        if ending.outcome == "lost":  # Its calls in flight have just been charged, by no round of draws.
+            budgets_read([budget])
         if budget.name == error.get("limit"):
             _tell_of_budget("budget_spent", budget)
 
