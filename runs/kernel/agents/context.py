@@ -172,10 +172,9 @@ class Context:
         left = room - self._conversation.weight + sum(said.weight - SMALL_BYTES for said in results)
         cut = []
         for said in reversed([said for said in results if said.position not in gone]):
-            is_unseen = said.step == self._conversation.steps and self._conversation.said[-1].message.role == "tool"
             if said.weight - SMALL_BYTES <= left:
                 left -= said.weight - SMALL_BYTES
-            elif is_unseen and (left >= LEAST_PAGE_BYTES or said is results[-1]):
+            elif self._conversation.is_unseen(said) and (left >= LEAST_PAGE_BYTES or said is results[-1]):
                 cut.append((said.position, _fitting(said, max(left, LEAST_PAGE_BYTES))))
                 left = 0
             else:

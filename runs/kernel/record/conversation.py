@@ -81,6 +81,10 @@ class Conversation:
         last = self.said[-1].message if self.said else None
         return last.text if last and last.role == "assistant" and not last.calls else None
 
+    def is_unseen(self, result: Said) -> bool:
+        """Whether it is one of those that the model is waiting for."""
+        return result.step == self.steps and self.task is not None and result.position > self.task.position
+
     def apply(self, entry: Entry) -> None:
         match entry.kind:
             case "result":

@@ -5,8 +5,11 @@ from typing import NamedTuple
 from runs.kernel.text import encode
 
 ENVELOPE_BYTES = 256  # All of an encoded event but its payload. Ids are short and plain ASCII.
-OF_CALLS = frozenset({"model_call", "model_result", "model_error", "tool_call", "tool_result", "evaluation"})
-ROUTINE = OF_CALLS - {"model_error"} | {"waiting_for_room", "context_trimmed"}
+_OF_STEPS = frozenset({"model_call", "model_result", "tool_call", "tool_result", "evaluation"})
+# These leave the last eighth of a trace free, unless they are a write's.
+ROUTINE = _OF_STEPS | {"waiting_for_room", "context_trimmed"}
+# The transcript takes these when the trace cannot.
+OF_CALLS = _OF_STEPS | {"model_error", "approval_requested", "approval_decided"}
 
 
 class Event(NamedTuple):
