@@ -3,6 +3,7 @@ from runs.models.audit import AuditEntry
 from runs.models.bundle import Bundle, BundleVersion, Install
 from runs.models.comparison import ComparedTask, Comparison, Task, Trial, Variant
 from runs.models.counts import PrunedTotal, SignInTries, VisitorRuns
+from runs.models.draft import Draft
 from runs.models.event import Event
 from runs.models.money import PlaceInLine, Receipt, Spend
 from runs.models.outbox import Notice, PendingTrace
@@ -24,6 +25,7 @@ __all__ = [
     "Comparison",
     "ConfigVersion",
     "Controls",
+    "Draft",
     "Event",
     "HostPolicy",
     "Install",

@@ -4,10 +4,10 @@ import platform
 import tempfile
 from pathlib import Path
 
-from tests.bench import bill, commands, compare, files, live, pages, programs, throughput, waiting
+from tests.bench import bill, commands, compare, files, gateway, live, pages, programs, spend, throughput, waiting
 from tests.bench.stage import Stage
 
-MODULES = bill, throughput, live, waiting, commands, pages, compare, programs, files
+MODULES = bill, throughput, gateway, live, waiting, commands, pages, compare, spend, programs, files
 SUITES = {module.__name__.rpartition(".")[2]: module for module in MODULES}
 
 
