@@ -23,7 +23,7 @@ def files(request: HttpRequest) -> HttpResponse:
     session_id = _session_on_the_workspace(screen)
     source, mask = place.source(session_id, menu.tenant or ""), policy.keyring_of(menu.host).mask
     if name := request.GET.get("file"):
-        return render(request, "playground/file.html", {"name": name, "text": mask(preview(source, name))})
+        return render(request, "playground/file.html", {"name": name, "text": preview(source, name, mask)})
     context = {"screen": screen, "entries": browse(source, request.GET.get("path", "."))}
     if "path" not in request.GET and session_id and has_copy(home, session_id):
         context["review"] = async_to_sync(review_changes)(home, session_id, source.tenant, mask)
