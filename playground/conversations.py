@@ -45,7 +45,7 @@ def conversations_of(caller: Caller, search: str = "", before: str = "") -> Json
     title = Subquery(siblings.order_by("id").values(start=Substr("message", 1, TITLE_CHARACTERS))[:1])
     shown = Run.objects.filter(id__in=ids[:CONVERSATIONS_SHOWN]).annotate(title=title)
     return {
-        "conversations": shown.only("session", "status", "outcome", "partial", "bundle", "created_at"),
+        "conversations": shown.only("session", "status", "outcome", "partial", "bundle", "created_at", "ended_at"),
         "more_before": ids[-2] if len(ids) > CONVERSATIONS_SHOWN else None,
         "search": search,
     }

@@ -217,7 +217,7 @@ class Menu:
         asked = set(self._approve)
         return replace(
             Picks.of(asdict(self.choice)),
-            visitor=self.picks.visitor,
+            visitor=self.picks.visitor and not self.caller.is_visitor,
             draft=self.bundle if self.wants_draft else "",
             approve=tuple(sorted(asked - self._write_tools)),
             listed=tuple(sorted(self._write_tools - asked)),
@@ -232,6 +232,7 @@ class Menu:
         return (self.choice.model or "").startswith(DRILL_PREFIX)
 
     def prepared(self) -> Prepared:
+        self.ensure_open()
         self.ensure_on_offer()
         return self._snapshot.get(prepare, self.choice)
 

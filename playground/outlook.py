@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 from runs.kernel.documents.bundle import PARENT
 from runs.kernel.documents.manifest import Manifest, Meta
-from runs.kernel.record.ledger import COST, TOKENS
 from runs.kernel.terms.resolve import RUN_CLOCKS
 from runs.kernel.terms.terms import Terms
 from runs.timeline import formats
+from runs.timeline.usage import caps_of
 
 
 @dataclass(frozen=True)
@@ -20,15 +20,12 @@ class RunPreview:
 
 
 def outlook_of(terms: Terms) -> RunPreview:
-    manifest, limits = terms.agent.manifest, terms.limits
-    delegates = terms.root.bundle.name == PARENT or manifest.workflow is not None
-    token_caps = [cap for cap in (limits[TOKENS], None if delegates else manifest.budget.tokens) if cap]
-    calls = limits["workflow_capability_calls_per_name"] or 0
+    manifest, caps = terms.agent.manifest, caps_of(terms.limits, terms.agent.bundle)
     most = {
-        "Cost": "free" if terms.is_drill else formats.money(limits[COST]) if limits[COST] else "no cap",
-        "Tokens": formats.count(min(token_caps)) if token_caps else "no run cap",
+        "Cost": "free" if terms.is_drill else formats.money(caps.cost) if caps.cost else "no cap",
+        "Tokens": formats.count(caps.tokens) if caps.tokens else "no run cap",
         "Time": formats.duration(run_clock_ms(terms)),
-        "Steps": formats.count(calls if delegates else min(calls, manifest.runtime.max_steps)),
+        "Steps": formats.count(caps.steps),
     }
     is_parent = terms.root.bundle.name == PARENT
     names = ["plan"] if is_parent else _tools_of(manifest)

@@ -74,7 +74,7 @@ class Screen:
         return urlencode({name: value for name, value in picks.items() if value}, doseq=True)
 
     def render(self, request: HttpRequest, more: Json | None = None, status: int = 200) -> HttpResponse:
-        if self.menu.is_closed:
+        if Menu(self.menu.caller, Picks()).is_closed:
             return render(request, "playground/closed.html", status=403)
         context = self.setup() | conversations_of(self.menu.caller) | self._turns()
         context["drills"] = DRILLS
@@ -88,7 +88,7 @@ class Screen:
         menu = self.menu
         context: Json = {"screen": self, "menu": menu, "session": self.session}
         context["may_write"] = not (settings.PLNT.read_only or menu.is_visitor)
-        place = context["place"] = menu.places.get(menu.choice.workspace or "")
+        place = context["place"] = None if menu.is_closed else menu.places.get(menu.choice.workspace or "")
         if place and place.git:
             context["commit"] = commit_of(place.location, settings.PLNT.home)
         try:

@@ -100,6 +100,7 @@ def run_again(request: HttpRequest, run_id: str) -> HttpResponse:
     caller = caller_of(request)
     run = caller.run(run_id)
     choice = SessionOptions(**run.session.choice)
+    _ensure_may_repeat(caller, choice)
     if choice.version and not choice.playground and caller.is_admin:  # On files or a folder that no menu offers.
         return redirect("run", start_run(NewRun(caller, choice, run.message, run.input, private=run.private)).run_id)
     menu = Menu.showing(caller, run.session.choice)
@@ -115,6 +116,13 @@ def run_again(request: HttpRequest, run_id: str) -> HttpResponse:
         return begin(screen, replace(new, choice=replace(choice, **picked), input=run.input))
     except Refusal as refusal:
         return _refused(request, screen, run, refusal)
+
+
+def _ensure_may_repeat(caller: Caller, choice: SessionOptions) -> None:
+    """Someone who is an administrator no more still sees the runs that they made as one."""
+    took_an_administrator = choice.folder or not (choice.tenant or choice.visitor)
+    if took_an_administrator and not caller.is_admin:
+        raise Refusal("auth/admin_only", "That run had an administrator's rights, so only one can take it up.", 403)
 
 
 def _ensure_saved_version(menu: Menu) -> None:
@@ -151,8 +159,9 @@ def continue_run(request: HttpRequest, run_id: str) -> HttpResponse:
 
 def _continuing(caller: Caller, run: Run, address: str) -> NewRun:
     new = service.continuing(caller, run)
+    _ensure_may_repeat(caller, new.choice)
     if new.choice.visitor:  # It stays the visitor's, and within the visitors' budgets, whoever continues it.
-        new.caller = Caller(run.session.owner, caller.name)
+        new.caller = Caller(caller.visitor_id if caller.owns(run.owner) else run.owner, caller.name)
         if not caller.is_admin:
             Menu(new.caller, Picks()).ensure_open()
             new.quota = partial(take_quota, new.caller, address, is_free=run.is_drill)

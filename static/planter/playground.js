@@ -132,10 +132,16 @@
   // On a phone, focus brings up the keyboard, so it is taken only to go on typing.
   const wasTyping = sessionStorage.getItem("typing");
   sessionStorage.removeItem("typing");
-  if (wasTyping || !(isNarrow || draft || byId("adding")?.open)) {
+  const isAsked = document.querySelector(".approval, dialog[open]");
+  if (!isAsked && (wasTyping || !(isNarrow || draft))) {
     text.focus({ preventScroll: true });
     text.setSelectionRange(text.value.length, text.value.length);
   }
+
+  // An approval card takes the focus, and hands it back at the run's end.
+  document.body.addEventListener("ended", () => {
+    if (!isNarrow && document.activeElement.matches("body, .approval")) text.focus({ preventScroll: true });
+  });
 
   // Earlier turns come in above, and what was being read stays where it is.
   let belowTop = 0;

@@ -64,6 +64,7 @@ class Printed:
 
     def __init__(self, room: int) -> None:
         self.room, self.size = room, 0
+        self.is_watched = False  # Then each line comes at once, which costs a call for each.
         self._pieces: list[str] = []
 
     @property
@@ -84,9 +85,10 @@ async def open_session(pool: Pool, bounds: Bounds, host: Host, printed: Printed)
         "max_recursion_depth": RECURSION_DEPTH,
         "max_suspensions": 2**31,
     }
+    options = {"os_policy": {"sleep_system_max": math.inf}, "print_flush_interval": 0 if printed.is_watched else None}
     pending = Pending()
     try:
-        async with pool.worker(limits=limits, os_policy={"sleep_system_max": math.inf}) as worker:
+        async with pool.worker(limits=limits, **options) as worker:
             yield Interpreter(worker, bounds, host, printed, pending)
     finally:
         await pending.abandon()

@@ -70,9 +70,16 @@ class Mission:
         self._history: list[Copy] = []  # Newest first. Kept out of the dump, since it has a limit of its own.
         self._reads_history = False
         self._programs = 0
-        self.printing: Printed | None = None  # Of the latest evaluation, for a look at it while it runs.
 
-    async def evaluate(self, caller: Branch, source: str, number: int | None = None) -> Evaluation:
+    def watched_output(self) -> Printed:
+        """For `evaluate` to print to, so that it can be read meanwhile."""
+        printed = self._limits.printed()
+        printed.is_watched = True
+        return printed
+
+    async def evaluate(
+        self, caller: Branch, source: str, number: int | None = None, printed: Printed | None = None
+    ) -> Evaluation:
         """A failure is returned, and only `Stop` is raised. Events refer to the evaluation by `number`."""
         gate, branch = self._gate, caller.child("program", source)
         gate.ensure_running()
@@ -80,8 +87,8 @@ class Mission:
             return await self._repeat(branch, source, branch.ended)
         number = self._begin(branch, number)
         started = time.monotonic()
-        outcome, printed = Evaluation(error="It was stopped before it finished."), self._limits.printed()
-        self.printing = printed
+        outcome = Evaluation(error="It was stopped before it finished.")
+        printed = printed or self._limits.printed()
         try:
             outcome = await self._attempt(branch, source, number, printed)
             branch.end(error=outcome.error, limit=outcome.limit, printed="" if outcome.ok else clean(printed.text))

@@ -4,6 +4,7 @@ import asyncio
 
 from runs.kernel.errors import Stop
 from runs.kernel.gate.gate import Gate
+from runs.kernel.interpreter.execution import Printed
 from runs.kernel.interpreter.values import copy_out
 from runs.kernel.missions.mission import Mission, open_mission
 from runs.kernel.record.transcript import Branch
@@ -21,6 +22,7 @@ class Repl:
         self._ready, self._closed = asyncio.Event(), asyncio.Event()
         self._turn = asyncio.Lock()
         self._inputs: set[asyncio.Task[Json]] = set()
+        self._output: Printed | None = None
         self._reason = CLOSED
         self._limit: str | None = None
 
@@ -59,10 +61,9 @@ class Repl:
     @property
     def printed(self) -> str:
         """What the latest input has printed so far."""
-        if self._serving is None:
+        if self._serving is None or self._output is None:
             return ""
-        gate, mission = self._serving
-        return gate.run.terms.keyring.scrub(clean(mission.printing.text)) if mission.printing else ""
+        return self._serving[0].run.terms.keyring.scrub(clean(self._output.text))
 
     async def ended(self) -> str:
         """Wait for the session's end, and return the reason."""
@@ -88,7 +89,8 @@ class Repl:
 
     async def _evaluate(self, gate: Gate, mission: Mission, source: str) -> Json:
         async with self._turn:  # An input waits for the one before it, however long that may take.
-            outcome = await mission.evaluate(self._branch, source)
+            self._output = mission.watched_output()
+            outcome = await mission.evaluate(self._branch, source, printed=self._output)
         if outcome.value is not None:
             gate.check(_RESULT, (await copy_out(outcome.value, gate.limit(_RESULT), as_json=True)).size)
         scrub = gate.run.terms.keyring.scrub
