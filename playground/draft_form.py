@@ -1,7 +1,7 @@
 """The form in which a draft is edited."""
 
 import difflib
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from django import forms
@@ -40,9 +40,8 @@ class DraftForm(forms.Form):
 
     @property
     def edits(self) -> drafts.Edits:
-        values = self.cleaned_data
-        plain = {"require_tool": values["require_tool"] or None, "wall_seconds": _whole(values["wall_seconds"])}
-        return drafts.Edits(**values | plain)
+        typed = drafts.Edits(**self.cleaned_data)
+        return replace(typed, require_tool=typed.require_tool or None, wall_seconds=_whole(typed.wall_seconds))
 
 
 def _whole(seconds: float | None) -> float | None:

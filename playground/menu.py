@@ -89,7 +89,7 @@ class Menu:
 
     @property
     def bundles(self) -> list[str]:
-        return sorted(self.offered, key=lambda name: (name == PARENT, name))
+        return sorted(self.offered.keys() - {library.GATEWAY}, key=lambda name: (name == PARENT, name))
 
     @cached_property
     def places(self) -> dict[str, WorkspaceRef]:

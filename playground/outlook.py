@@ -22,7 +22,7 @@ class RunPreview:
 def outlook_of(terms: Terms) -> RunPreview:
     manifest, caps = terms.agent.manifest, caps_of(terms.limits, terms.agent.bundle)
     most = {
-        "Cost": "free" if terms.is_drill else formats.money(caps.cost) if caps.cost else "no cap",
+        "Cost": "free" if terms.is_drill else formats.money(caps.microusd) if caps.microusd else "no cap",
         "Tokens": formats.count(caps.tokens) if caps.tokens else "no run cap",
         "Time": formats.duration(run_clock_ms(terms)),
         "Steps": formats.count(caps.steps),

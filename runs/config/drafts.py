@@ -53,7 +53,7 @@ class Allowance:
         installs = Install.objects.filter(tenant=tenant).select_related("version", "bundle__current")
         usable = {row.name: row.current for row in library.available_to([tenant]).select_related("current")}
         usable |= {install.bundle_id: install.in_use for install in installs}
-        manifests = [version.load().manifest for version in usable.values()]
+        manifests = [version.load().manifest for name, version in usable.items() if name != library.GATEWAY]
         runtimes = [manifest.runtime for manifest in manifests]
         asked = [_budgets_of(manifest) for manifest in manifests]
         return cls(
@@ -99,8 +99,8 @@ def keep(caller: Caller, choice: SessionOptions, base: BundleVersion, edits: Edi
         allowance.check(bundle.manifest)
     version = library.keep_version(bundle, caller.name, draft=True)
     recipe_for(replace(choice, version=version.id)).terms(needs_model=False)
-    whose = {"owner": caller.id, "tenant_id": choice.tenant, "bundle_id": base.name}
-    return Draft.objects.update_or_create(**whose, defaults={"base": base, "version": version})[0]
+    versions = {"base": base, "version": version}
+    return Draft.objects.update_or_create(versions, owner=caller.id, tenant_id=choice.tenant, bundle_id=base.name)[0]
 
 
 def _edited(base: kernel.Bundle, edits: Edits, guarded: list[str]) -> dict[str, str]:

@@ -10,6 +10,7 @@ from console.views.base import signed_in
 from console.views.bundles.findings import JUDGES, finding_of
 from console.views.bundles.pages import visible_bundle
 from playground.menu import FIRST_WORKSPACE, Menu
+from playground.picks import EVERY_TOOL, Picks
 from runs import service
 from runs.access import address_of_request, caller_of
 from runs.kernel.documents.bundle import PARENT
@@ -24,9 +25,10 @@ def test_guardrails(request: HttpRequest, name: str) -> HttpResponse:
     row, caller = visible_bundle(request, name), caller_of(request)
     if request.method == "POST":
         drills = [key for key in JUDGES if DRILLS[key].agents == 1 or name == PARENT]
-        picks = {"tenant": request.POST.get("tenant", ""), "bundle": name, "workspace": FIRST_WORKSPACE, "writes": "on"}
+        # Nobody is there to approve a drill's write, so no tool is ticked.
+        picks = Picks(request.POST.get("tenant", ""), name, FIRST_WORKSPACE, writes=True, listed=(EVERY_TOOL,))
         news = [
-            Menu(caller, picks | {"model": f"{DRILL_PREFIX}{key}"}).new_run(MESSAGE, address_of_request(request))
+            Menu(caller, picks).but(model=DRILL_PREFIX + key).new_run(MESSAGE, address_of_request(request))
             for key in drills
         ]
         started = [async_to_sync(service.start_run)(new).run_id for new in news]
