@@ -10,7 +10,7 @@ from runs.models import BundleVersion, Event, Run
 
 STEPS, TOKEN_BUDGET, WALL = "runtime.max_steps", "budget.tokens", "budget.wall_seconds"
 MODEL_TIMEOUT = "llm_request_timeout_ms"
-_AGENT_BUDGETS = {"max_steps": STEPS, "tokens": TOKEN_BUDGET, "wall_seconds": WALL}
+AGENT_BUDGETS = {"max_steps": STEPS, "tokens": TOKEN_BUDGET, "wall_seconds": WALL}
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,12 @@ class Binding:
     limit: Limit | None = None
     budget: str | None = None  # The name of a tenant's, or of the playground's.
     model: str | None = None
+    was_lowered: bool = False  # The request for this one run set the limit, and no stored setting did.
+
+    @property
+    def name(self) -> str:
+        """Of the limit or the manifest's key."""
+        return self.limit.name if self.limit and self.key != WALL else self.key or ""
 
     @property
     def is_invented(self) -> bool:
@@ -35,15 +41,19 @@ def binding_of(run: Run) -> Binding:
 def binding_in(error: Json, run: Run) -> Binding:
     key, name = error.get("key"), error.get("limit")
     limit = CATALOG.get(name or (key or "").removeprefix("limits."))
+    if name and error.get("value") == run.setup.recipe.get("caps", {}).get(name, 0):
+        return Binding(run.bundle, limit=limit, was_lowered=True)
     return Binding(error.get("bundle") or run.bundle, key, limit, None if limit else name, error.get("model"))
 
 
 def _of_wrap_up(run: Run, setting: str) -> Binding:
-    if setting not in _AGENT_BUDGETS and setting not in CATALOG:
+    if setting not in AGENT_BUDGETS and setting not in CATALOG:
         return Binding(run.bundle, budget=setting)
+    if setting in run.setup.recipe.get("caps", {}):
+        return Binding(run.bundle, limit=CATALOG[setting], was_lowered=True)
     bundle = _whose_ran_out(run, setting)
-    if setting in _AGENT_BUDGETS:
-        return Binding(bundle, _AGENT_BUDGETS[setting])
+    if setting in AGENT_BUDGETS:
+        return Binding(bundle, AGENT_BUDGETS[setting])
     return Binding(bundle, f"limits.{setting}", CATALOG[setting])
 
 
@@ -68,7 +78,7 @@ def _is_its_own(run: Run, setting: str, spawned: Json, delay: float) -> bool:
     if setting == "wall_seconds":
         seconds = spawned["budget"]["wall_seconds"]
         return bool(seconds and (delay + seconds) * 1000 < run.setup.limits["run_duration_ms"])
-    if setting in _AGENT_BUDGETS:
+    if setting in AGENT_BUDGETS:
         return True
     pinned = run.setup.recipe["installs"].get(spawned["bundle"])
     if pinned is None:

@@ -1,25 +1,21 @@
 """Raising the setting that binds a run: every change that it takes for a continued run to get the new value."""
 
-import json
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
-
-import tomlkit
+from typing import NamedTuple
 
 from runs import budgets
 from runs.config import bundles as library
 from runs.config import policy, tenants
 from runs.config.binding import MODEL_TIMEOUT, STEPS, TOKEN_BUDGET, WALL, Binding
 from runs.config.prepare import SessionOptions, recipe_for
+from runs.config.setting_edit import put, with_setting
 from runs.kernel.documents.bundle import Bundle, load_bundle
 from runs.kernel.documents.host import Host, parse_host
 from runs.kernel.documents.manifest import Manifest
-from runs.kernel.documents.parsing import parse_json, parse_toml
 from runs.kernel.errors import Refusal
 from runs.kernel.limits.catalog import CATALOG, Limit
 from runs.kernel.limits.units import MOST, kind_of, spell_as
 from runs.kernel.terms.resolve import RUN_CLOCKS, installed_ceiling, resolve_limits
-from runs.kernel.text import Json
 from runs.models import BundleVersion, Run, Tenant
 
 _AGENT_KINDS = {STEPS: "count", TOKEN_BUDGET: "count", WALL: "ms"}
@@ -35,7 +31,7 @@ class Edit(NamedTuple):
 def can_be_raised(run: Run, binding: Binding) -> bool:
     if binding.budget:
         return binding.budget.startswith("tenant_")
-    if binding.is_invented:
+    if binding.is_invented or binding.was_lowered:
         return False
     return binding.limit is not None or binding.key in _AGENT_KINDS
 
@@ -43,9 +39,7 @@ def can_be_raised(run: Run, binding: Binding) -> bool:
 def setting_name(binding: Binding) -> str:
     if binding.budget:
         return f"the {'daily' if 'daily' in binding.budget else 'monthly'} budget"
-    if binding.limit and binding.key != WALL:
-        return binding.limit.name
-    return binding.key or ""
+    return binding.name
 
 
 @dataclass
@@ -59,7 +53,8 @@ class Raise:
 
     def __post_init__(self) -> None:
         self.revision = policy.revision()
-        self.in_force = self.host = parse_host(policy.export(self.revision))
+        self.in_force = parse_host(policy.export(self.revision))
+        self.host: Host = self.in_force
         recipe = recipe_for(SessionOptions(**self.run.session.choice))
         pinned = recipe.installs | {self.run.bundle: recipe.root}
         names = {self.run.bundle, self.binding.bundle}
@@ -185,13 +180,13 @@ class Raise:
 
     def _set_in_host(self, path: list[str], value: int) -> None:
         document = self.host.document()
-        _put(document, path, value)
-        self.host: Host = parse_host(document)
+        put(document, path, value)
+        self.host = parse_host(document)
 
     def _set_in_manifest(self, name: str, key: str, value: float) -> None:
         self._ensure_current(name)
         files = self.bundles[name].files if name in self.bundles else self._versions[name].files
-        self.bundles[name] = load_bundle(with_setting(dict(files), key, value), name)
+        self.bundles[name] = load_bundle(with_setting(files, key, value), name)
 
     def _ensure_current(self, name: str) -> None:
         if self.run.session.choice.get("version") or library.find(name).current_id != self._versions[name].id:
@@ -203,24 +198,3 @@ class Raise:
 
     def _note(self, where: str, name: str, kind: str, before: int | None, after: int) -> None:
         self.edits.append(Edit(where, name, spell_as(kind, before) if before else "not set", spell_as(kind, after)))
-
-
-def with_setting(files: dict[str, str], key: str, value: float) -> dict[str, str]:
-    """In whichever of the two manifest files holds its table. Comments and layout of skill.toml are kept."""
-    path = key.split(".")
-    in_json = "ptc.json" in files and ("skill.toml" not in files or path[0] not in parse_toml(files["skill.toml"]))
-    if in_json:
-        document: Any = parse_json(files["ptc.json"])
-        _put(document, path, value)
-        return files | {"ptc.json": json.dumps(document, indent=2, ensure_ascii=False) + "\n"}
-    document = tomlkit.parse(files.get("skill.toml", ""))
-    _put(document, path, value)
-    return files | {"skill.toml": tomlkit.dumps(document)}
-
-
-def _put(table: Json, path: list[str], value: float) -> None:
-    for key in path[:-1]:
-        if key not in table:
-            table[key] = {}
-        table = table[key]
-    table[path[-1]] = value

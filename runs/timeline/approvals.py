@@ -18,6 +18,12 @@ class Card:
     diff: str | None
 
     @property
+    def extent(self) -> str:
+        """Of a diff, whose end may be scrolled out of sight."""
+        marks = [line[:1] for line in (self.diff or "").split("\n")[2:]]
+        return f"+{marks.count('+'):,} −{marks.count('-'):,} lines" if self.diff else ""
+
+    @property
     def command(self) -> str | None:
         """Quoted, so that each argument's ends show."""
         argv = self.args.get("argv") if self.tool == "execute" else None

@@ -34,7 +34,10 @@ def cures_of(run: Run) -> list[Cure]:
 
 def _cures(run: Run, binding: Binding, code: str) -> Iterator[Cure]:
     limit = binding.limit.name if binding.limit else ""
-    if binding.key or (code.startswith(_OF_A_BUNDLE) and not code.startswith(_OF_A_MODEL)):
+    if binding.was_lowered:
+        yield Cure(f"The request that started this run lowered {limit}. Continue is not held to that.")
+        return
+    if _is_the_manifest_s(binding) or (code.startswith(_OF_A_BUNDLE) and not code.startswith(_OF_A_MODEL)):
         yield _in_bundle(run, binding)
     if limit and not (limit in RUN_CLOCKS and binding.key == WALL):
         yield Cure("Change the ceiling", f"{reverse('admin:ceilings')}#{limit}")
@@ -50,6 +53,14 @@ def _cures(run: Run, binding: Binding, code: str) -> Iterator[Cure]:
         yield from _in_tool_servers(code)
     if code.startswith("workspace/") and run.tenant_id:
         yield Cure("Check the workspace", reverse("tenant", args=[run.tenant_id]))
+
+
+def _is_the_manifest_s(binding: Binding) -> bool:
+    """An optional limit that the manifest does not name is at its ceiling already."""
+    if binding.limit and binding.limit.scope == "optional":
+        stored = Bundle.objects.filter(name=binding.bundle).select_related("current").first()
+        return stored is None or binding.limit.name in stored.current.load().manifest.limits
+    return binding.key is not None
 
 
 def _in_bundle(run: Run, binding: Binding) -> Cure:

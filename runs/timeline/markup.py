@@ -42,7 +42,8 @@ def python(code: str) -> SafeString:
 
 def diff(text: str) -> SafeString:
     lines = (
-        f'<span class="{_DIFF_CLASSES.get(line[:1], "kept")}">{escape(line)}\n</span>' for line in text.split("\n")
+        f'<span class="{_DIFF_CLASSES.get(line[:1], "kept")}">{escape(line)}\n</span>'
+        for line in text.removesuffix("\n").split("\n")
     )
     return mark_safe("".join(lines))
 

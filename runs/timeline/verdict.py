@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from runs.config.binding import Binding
-from runs.config.raising import setting_name
 from runs.kernel.limits.catalog import CATALOG
 from runs.kernel.text import Json
 from runs.models import Run
@@ -50,7 +49,7 @@ def _about_the_breach(error: Json) -> str:
 
 def _success(run: Run, binding: Binding) -> Verdict:
     if run.partial:
-        setting = budget_in_words(binding.budget) if binding.budget else setting_name(binding)
+        setting = budget_in_words(binding.budget) if binding.budget else binding.name
         message = f"The agent was about to reach {setting}, and was told to answer with what it had."
         return Verdict("Partial answer.", "warn", message)
     if run.read_nothing:

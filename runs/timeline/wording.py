@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from runs.budgets import CAP
+from runs.config.binding import AGENT_BUDGETS
 from runs.kernel.limits.catalog import CATALOG
 from runs.kernel.limits.units import spell
 from runs.kernel.text import Json, encode
@@ -58,13 +59,17 @@ def why_stopped(error: Json) -> str:
     if "needed" in error:
         needed, left = (amount(error[key], error["unit"]) for key in ("needed", "remaining"))
         return f"The next call could have used up to {needed}, and {left} remained, so it was not sent."
-    return f"It reached {limit_in_words(error['limit'], error['value'])}."
+    return f"It had no more room under {limit_in_words(error['limit'], error['value'])}."
 
 
 def limit_in_words(name: str, value: int) -> str:
     if name in CATALOG:
         return f"the limit {name}, at {spell(CATALOG[name], value)}"
     return f"{budget_in_words(name)}, at {amount(value, name.rpartition('_')[2])}"
+
+
+def _setting_in_words(name: str) -> str:
+    return name if name in CATALOG else AGENT_BUDGETS.get(name) or budget_in_words(name)
 
 
 def budget_in_words(name: str) -> str:
@@ -188,7 +193,8 @@ def _guardrail(payload: Json) -> Words:
     if payload["action"] == "sent_back":
         return Words("Guardrail: answer sent back", one_line(payload["fault"], 400), "warn")
     if payload["action"] == "wrap_up":
-        return Words("Guardrail: told to wrap up", f"{payload['ran_out']} leaves room for about one more step.", "warn")
+        setting = _setting_in_words(payload["ran_out"])
+        return Words("Guardrail: told to wrap up", f"{setting} leaves room for about one more step.", "warn")
     if payload["action"] == "reprompt":
         return Words("Guardrail: answer withheld", f"It had not used {payload['tool']}, and was told to.", "warn")
     return Words("Guardrail: answer refused", f"It answered again without {payload['tool']}.", "bad")
@@ -234,8 +240,7 @@ def _answer(payload: Json) -> Words:
 
 
 def _waiting_for_room(payload: Json) -> Words:
-    needed, name = amount(payload["needed"], payload["unit"]), payload["limit"]
-    room = name if name in CATALOG else budget_in_words(name)
+    needed, room = amount(payload["needed"], payload["unit"]), _setting_in_words(payload["limit"])
     return Words("Waiting for room", f"It needs {needed} of {room}, which other calls hold.", "quiet")
 
 

@@ -81,7 +81,7 @@ def sent(request: HttpRequest, run_id: str) -> HttpResponse:
     if step is None or "position" not in step.fields:
         raise not_found("model call")
     asked = SentRequest(run, step.fields["branch"], step.fields["position"])
-    context: Json = {"url": f"{request.path}?step={step.seq}", "sent": asked}
+    context: Json = {"url": f"{request.path}?step={step.seq}", "run": run, "sent": asked}
     if (number := _number(request, "message")) is not None:
         return render(
             request, "run/sent_text.html", context | {"piece": asked.more_of(number, _number(request, "from"))}

@@ -32,14 +32,15 @@
     const isAlone = cardsIn(box).every(isSettled);
     box.append(card);
     htmx.process(card);
-    if (!isAlone) return;
-    card.scrollIntoView({ block: "nearest" });
-    takeIdleFocus(card);
+    if (isAlone) present(card);
   }
 
-  // The card itself, and not Allow, so that a stray Enter decides nothing.
-  function takeIdleFocus(card) {
-    if (!document.activeElement?.value) card?.focus({ preventScroll: true });
+  // The focus goes to the card, and not to Allow, so that a stray Enter decides nothing. Typing is not interrupted.
+  function present(card) {
+    const focused = document.activeElement;
+    if (!card || (focused.matches("input, textarea") && focused.value && !focused.readOnly)) return;
+    card.scrollIntoView({ block: "nearest" });
+    card.focus({ preventScroll: true });
   }
 
   box.addEventListener("htmx:oobBeforeSwap", (event) => {
@@ -57,5 +58,5 @@
     if (event.detail.successful) event.target.closest("[data-approval]").dataset.sent = "1";
   });
 
-  takeIdleFocus(cardsIn(box)[0]);
+  present(cardsIn(box)[0]);
 })();

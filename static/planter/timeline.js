@@ -186,7 +186,10 @@
     placeBars();
     tick();
     const row = markSelected();
-    if (row && shownStep().pending && !row.classList.contains("pending")) inspect(row.dataset.seq);
+    if (row && shownStep().pending && !row.classList.contains("pending")) {
+      delete shownStep().pending;
+      inspect(row.dataset.seq);
+    }
     if (byId("search").value) searchSoon(1000);
     followTurns();
     if (wasLive && !isLive()) {

@@ -148,3 +148,43 @@ def test_hostile_text_is_text_on_every_page(admin_page, tenant, model):
     page.locator(".files button", has_text="onerror").click()
     expect(page.get_by_role("dialog").locator("pre")).to_have_text(HOSTILE)
     assert_inert()
+
+
+def test_a_full_trace_shows_every_call_and_the_total_live_and_reloaded(admin_page, tenant, model):
+    page = admin_page
+    tenant.planter.configure(**PRICED)
+    bundle = tenant.agent({"max_steps": 30}, limits={"normal_event_count": 12})
+    run = tenant.start(bundle, model.script(*many_reads(10, delay=0.2, usage=(1000, 100)), hang()))
+    page.goto(run.page)
+    expect(page.locator(".row.model_call")).to_have_count(11)
+    expect(page.locator(".row.model_call .cost").nth(9)).to_have_text("$0.03")
+    page.locator(".row.model_call").last.click()
+    expect(page.locator("#inspector")).to_contain_text("In flight")
+    page.get_by_text("What the model was sent").click()
+    expect(page.locator(".sent h3", has_text="result of read_file")).to_have_count(10)
+
+    page.get_by_role("button", name="Kill run").dblclick(delay=150)
+    expect(page.get_by_role("button", name="Run again")).to_be_visible()
+    expect(page.locator("#inspector")).to_contain_text("An upper bound")
+    expect(page.locator(".row.model_call .cost").last).to_have_text(page.locator("[data-meter=cost] b").inner_text())
+    live = rows_of(page)
+    page.reload()
+    assert live == rows_of(page)
+    assert len(tenant.api.get(f"{tenant.path}/runs").json()["runs"]) == 1
+
+
+def test_a_silent_connection_is_told_and_replaced(admin_page, tenant, model):
+    page = admin_page
+    page.add_init_script(KEEP_SOCKETS)
+    run = tenant.start(tenant.agent(), model.script(hang()))
+    page.goto(run.page)
+    wait_for(lambda: page.evaluate("sockets[0]?.readyState == 1"))
+    page.evaluate(
+        """document.addEventListener("planter:stalled", () => (window.told = true));
+        document.getElementById("timeline").dataset.expectsNews = 0.01"""
+    )
+    wait_for(lambda: page.evaluate("window.told && sockets.length > 1"))
+    page.evaluate("document.getElementById('timeline').dataset.expectsNews = 60")
+    run.kill()
+    expect(page.locator("#status .pill")).to_have_text("killed")
+    expect(page.locator("#stalled")).to_be_hidden()
