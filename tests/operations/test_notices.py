@@ -129,7 +129,7 @@ def test_notices_outlast_a_crash_and_tell_of_it(start_planter, inbox):
     notify(tenant, ops={"url": inbox.url, "on": ["run_failed"]})
     admin = Person(planter, planter.sign_in_link())
     lost, _ = hanging_run(tenant)
-    inbox.status = 503
+    inbox.status, inbox.reply_headers = 503, {"retry-after": "3"}
     failed = ended_run(tenant, REFUSED)
     wait_for(lambda: "503 Service Unavailable" in admin.get("/notices/").text)
     for process in planter.process, *planter.workers:
