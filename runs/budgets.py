@@ -21,6 +21,7 @@ VISITORS, OPERATOR = VISITOR_PREFIX, ""  # Payers that no tenant can be called.
 CAP = "comparison_cost_microusd"
 Period = Literal["hour", "day", "month"]
 _TENANTS = Tenant._meta.db_table
+_COMPARISONS = Comparison._meta.db_table
 _SUMS = {
     "microusd": "SUM(measured_microusd + upper_bound_microusd), SUM(held_microusd)",
     "tokens": "SUM(settled_tokens), SUM(held_tokens)",
@@ -102,8 +103,11 @@ class Cap:
     @classmethod
     def of(cls, comparison: str) -> "Cap":
         """A comparison that has been deleted has nothing left."""
-        rows = Comparison.objects.filter(id=comparison).values_list("cap_microusd", "settled_microusd", "held_microusd")
-        return cls(*rows.first() or (0, 0, 0))
+        with connection.cursor() as cursor:
+            cursor.execute(
+                f"SELECT cap_microusd, settled_microusd, held_microusd FROM {_COMPARISONS} WHERE id = %s", [comparison]
+            )
+            return cls(*cursor.fetchone() or (0, 0, 0))
 
     @property
     def left(self) -> int:

@@ -188,11 +188,10 @@ class _Driver:
     async def _until_ended(self, trial: Trial) -> list[Run]:
         """All of the trial's runs, the latest last."""
         latest = Run.objects.filter(id=trial.run_id)
-        while await db.read_patiently(latest.live().exists):
-            if hosted := self._runner.hosted.get(trial.run_id or ""):
-                await hosted.ended.wait()
-            else:
-                await asyncio.sleep(POLL_SECONDS)
+        if hosted := self._runner.hosted.get(trial.run_id or ""):
+            await hosted.ended.wait()
+        while await db.read_patiently(latest.live().exists):  # It is elsewhere, or waits for a person.
+            await asyncio.sleep(POLL_SECONDS)
         taken = Run.objects.filter(session__in=latest.values("session"), comparison=self._comparison.id)
         if runs := await db.read_patiently(lambda: list(taken.order_by("after_seq"))):
             return runs

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from django.db import connection
 from django.db.backends.utils import CursorWrapper
-from django.db.models import F
 
 from runs import budgets, db
 from runs.journal import tables
@@ -18,6 +17,10 @@ _KEY = "payer", "day", "bundle", "model"
 _AMOUNTS = "measured_microusd", "upper_bound_microusd", "held_microusd", "settled_tokens", "held_tokens"
 _SPEND = Spend._meta.db_table
 _ADD = f"({', '.join(_KEY)}) DO UPDATE SET {', '.join(f'{n} = {_SPEND}.{n} + excluded.{n}' for n in _AMOUNTS)}"
+_ADD_TO_CAP = (
+    f"UPDATE {Comparison._meta.db_table} "
+    "SET settled_microusd = settled_microusd + %s, held_microusd = held_microusd + %s WHERE id = %s"
+)
 
 
 class Source(NamedTuple):
@@ -56,7 +59,7 @@ class Postings:
         rows = [(*key, *(sums[name] for name in _AMOUNTS)) for key, sums in sorted(self._sums.items())]
         tables.insert(cursor, _SPEND, (*_KEY, *_AMOUNTS), rows, _ADD)
         for comparison, sums in self._capped.items():
-            Comparison.objects.filter(id=comparison).update(**{name: F(name) + sums[name] for name in sums})
+            cursor.execute(_ADD_TO_CAP, [sums["settled_microusd"], sums["held_microusd"], comparison])
 
     def _add(self, source: Source, day: str, receipt: ledger.Receipt, sign: int) -> None:
         if receipt.basis == "free" or receipt.model.startswith(DRILL_PREFIX):

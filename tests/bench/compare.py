@@ -7,7 +7,6 @@ import time
 from playwright.sync_api import sync_playwright
 
 from tests.bench.stage import cpu_ms, median_ms, orders
-from tests.support.waiting import wait_for
 
 TASKS, VARIANTS = 200, 4
 USABLE = """() => new Promise((resolve) => {
@@ -41,7 +40,8 @@ def measure(stage):
     cpu, started = cpu_ms(planter.process), time.perf_counter()
     body = {"set": "many", "variants": variants, "cap_microusd": 10**9, "concurrency": 16}
     comparison = tenant.api.post(f"{tenant.path}/comparisons", json=body).raise_for_status().json()["id"]
-    wait_for(lambda: tenant.api.get(f"{tenant.path}/comparisons").json()["comparisons"][0]["ended_at"], 600)
+    while not tenant.api.get(f"{tenant.path}/comparisons").json()["comparisons"][0]["ended_at"]:
+        time.sleep(0.5)
     seconds, cpu = time.perf_counter() - started, cpu_ms(planter.process) - cpu
     report, page = f"{tenant.path}/comparisons/{comparison}", f"/compare/{comparison}/"
     assert [variant["passed"] for variant in tenant.api.get(report).json()["variants"]] == [TASKS] * VARIANTS
