@@ -21,6 +21,7 @@ from runs.kernel.terms.terms import RunSpec, Terms
 from runs.kernel.text import Json
 from runs.models import BundleVersion, Run, Session
 from runs.models.fields import id_floor, json_text, new_id
+from runs.models.outside import IDLE
 from runs.models.run import RunQuerySet
 from runs.tracing import outbox
 
@@ -194,7 +195,7 @@ def _queue_is_full(payer: str) -> bool:
 
 def first_of_each_unserved(older_than: float) -> list[str]:
     """The oldest queued run of each payer that has none running, if it has waited for so many seconds."""
-    live = Run.objects.active().order_by("id").values_list("id", "tenant", "owner", "runner")
+    live = Run.objects.active().exclude(runner=IDLE).order_by("id").values_list("id", "tenant", "owner", "runner")
     served, first = set(), {}
     for run_id, tenant, owner, runner in live:
         payer = budgets.payer_of(tenant, owner)

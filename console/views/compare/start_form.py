@@ -11,7 +11,7 @@ from runs.comparing import comparisons, task_sets, variants
 from runs.comparing.comparisons import MOST_VARIANTS, Plan
 from runs.comparing.tasks import TaskSpec
 from runs.comparing.variants import VariantSpec
-from runs.config import bundles, policy
+from runs.config import bundles, drafts, policy
 from runs.config.prepare import places_for
 from runs.kernel.documents.host import DRILL_PREFIX
 from runs.kernel.documents.parsing import Fault
@@ -79,11 +79,12 @@ class StartForm(forms.Form):
     def _versions(self) -> Choices:
         caller, tenant = self._scope.caller, self._scope.tenant
         asked = [VariantSpec.parse(self.initial.get(f"bundle{n}", "")).version for n in range(MOST_VARIANTS)]
-        by_link = list(BundleVersion.objects.filter(digest__in=asked).defer("files"))
+        unlisted = [draft.version for draft in drafts.drafts_of(caller, tenant)]
+        unlisted += BundleVersion.objects.filter(digest__in=asked).defer("files")
         groups: Choices = []
         for name, in_use in sorted(variants.offered_to(caller, tenant).items()):
             saved = bundles.versions_for(caller, tenant, name).exclude(id=in_use).defer("files")[:_VERSIONS_LISTED]
-            others = dict.fromkeys([*(version for version in by_link if version.name == name), *saved])
+            others = dict.fromkeys([*(version for version in unlisted if version.name == name), *saved])
             groups.append((name, [(name, f"{name}, in use"), *map(_version_choice, others)]))
         return groups
 
