@@ -10,6 +10,8 @@ KINDS = {
     "run": "Kills and pauses",
     "policy": "Policy",
     "bundle": "Bundles and installs",
+    "comparison": "Comparisons",
+    "tasks": "Tasks",
     "key": "Keys",
     "tenant": "Tenants",
     "workspace": "Workspaces",

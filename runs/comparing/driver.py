@@ -30,7 +30,6 @@ LOOK_SECONDS = 1
 POLL_SECONDS = 0.25
 MOST_RUNS_PER_TRIAL = 4  # A run that takes its process down each time must not go on doing so.
 _UNFINISHED = Trial.State.PENDING, Trial.State.RUNNING
-_TAKEN = "comparison/trial_taken"
 
 
 class Drivers:
@@ -160,8 +159,7 @@ class _Driver:
             except Refusal as refusal:
                 if await db.read_patiently(Run.objects.filter(id=new.id).exists):
                     break  # An earlier try was stored, and only its answer was lost.
-                if refusal.status not in (429, 503) or not self._is_ours or await self._stop_cause():
-                    self._is_stopped |= refusal.code == _TAKEN
+                if await self._stop_cause() or refusal.status not in (429, 503) or not self._is_ours:
                     raise
                 await self._show_hold_up(refusal.message)
             await asyncio.sleep(LOOK_SECONDS)
@@ -173,7 +171,7 @@ class _Driver:
         trial = Trial.objects.filter(id=trial_id, run_id=earlier_run, state__in=_UNFINISHED)
         may_start = self._row.filter(stopped=None, runner=self._lease_id).exists()
         if not (may_start and trial.update(state=Trial.State.RUNNING, run_id=run_id)):
-            raise Refusal(_TAKEN, "Not run", 409)
+            raise Refusal("comparison/stopped", "Not run", 409)
 
     async def _show_hold_up(self, message: str) -> None:
         if message != self._held_up_by:
@@ -181,7 +179,9 @@ class _Driver:
             await db.patiently(partial(self._row.update, held_up_by=message))
 
     async def _stop_cause(self) -> str | None:
-        cause: str | None = await db.read_patiently(self._row.values_list("stopped", flat=True).first)
+        """One that has gone with its tenant is as good as killed."""
+        found = await db.read_patiently(self._row.values_list("stopped").first)
+        cause = found[0] if found else "killed"
         self._is_stopped |= cause is not None
         return cause
 

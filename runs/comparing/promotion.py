@@ -67,7 +67,7 @@ def roll_back(caller: Caller, comparison: Comparison) -> Install | None:
     """Put the install back as it was before that promotion. None if there was none then."""
     variant = promoted(comparison)
     installed = install_of(comparison, variant.version.name) if variant else None
-    if installed is None:
+    if installed is None or comparison.promotion is None:
         message = "There is nothing to roll back: nothing was promoted from here, or the install has changed since."
         raise Refusal("comparison/not_promoted", message, 409)
     restored = None

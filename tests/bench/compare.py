@@ -1,31 +1,17 @@
 """A comparison of 200 tasks by 4 variants: running it, and opening its grid."""
 
 import shutil
-import statistics
 import time
 
-from playwright.sync_api import sync_playwright
-
+from tests.bench.pages import usable_ms
 from tests.bench.stage import cpu_ms, median_ms, orders
 
 TASKS, VARIANTS = 200, 4
+# Usable: the last cell has the focus, and has been drawn.
 USABLE = """() => new Promise((resolve) => {
     document.querySelector("#grid tr:last-child td:last-child a").focus();
     requestAnimationFrame(() => setTimeout(() => resolve(performance.now())));
 })"""
-
-
-def usable_ms(url, cookies, origin):
-    """From the start of navigation until the last cell has the focus, and has been drawn."""
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
-        )
-        page = browser.new_page()
-        page.context.add_cookies([{"name": name, "value": value, "url": origin} for name, value in cookies.items()])
-        return statistics.median(
-            page.goto(url, wait_until="domcontentloaded") and page.evaluate(USABLE) for _ in range(5)
-        )
 
 
 def measure(stage):
@@ -49,4 +35,5 @@ def measure(stage):
     yield "The grid's page", f"{median_ms(lambda: admin.get(page).raise_for_status()):.0f} ms"
     yield "The grid through the API", f"{median_ms(lambda: tenant.api.get(report).raise_for_status()):.0f} ms"
     if shutil.which("chromium"):
-        yield "The grid usable in Chromium", f"{usable_ms(planter.url + page, dict(admin.cookies), planter.url):.0f} ms"
+        usable = usable_ms(planter.url + page, dict(admin.cookies), planter.url, USABLE)
+        yield "The grid usable in Chromium", f"{usable:.0f} ms"

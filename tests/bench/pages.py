@@ -15,8 +15,8 @@ USABLE = """() => new Promise((resolve) => {
 })"""
 
 
-def usable_ms(url, cookies, origin):
-    """From the start of navigation until a click on the last row has opened it in the inspector."""
+def usable_ms(url, cookies, origin, script=USABLE):
+    """From the start of navigation until `script` is done: by default, until the last row is open in the inspector."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
@@ -24,7 +24,7 @@ def usable_ms(url, cookies, origin):
         page = browser.new_page()
         page.context.add_cookies([{"name": name, "value": value, "url": origin} for name, value in cookies.items()])
         return statistics.median(
-            page.goto(url, wait_until="domcontentloaded") and page.evaluate(USABLE) for _ in range(5)
+            page.goto(url, wait_until="domcontentloaded") and page.evaluate(script) for _ in range(5)
         )
 
 

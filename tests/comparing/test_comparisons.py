@@ -130,8 +130,8 @@ def test_what_could_not_run_is_refused_before_anything_is_spent(planter, tenant)
 
 
 @pytest.mark.skipif(bool(sandbox_problem()), reason="needs the program bwrap")
-def test_it_outlives_a_crash_and_a_command_checks_what_each_run_wrote(start_planter, model):
-    planter = start_planter(PLNT_READ_ONLY="0", PLNT_LEASE_SECONDS="2")
+def test_it_shuts_nobody_out_outlives_a_crash_and_runs_a_command_on_what_each_run_wrote(start_planter, model):
+    planter = start_planter(PLNT_READ_ONLY="0", PLNT_LEASE_SECONDS="4", PLNT_MAX_LIVE_RUNS="1")
     planter.configure(**PRICED)
     tenant = planter.tenant()
     writes = model.script(call("write_file", {"path": "new.txt", "content": "made"}), hang(), answer("Written."))
@@ -140,6 +140,8 @@ def test_it_outlives_a_crash_and_a_command_checks_what_each_run_wrote(start_plan
     tasks = [{"message": each.cue, "command": command, "tool": "write_file"} for each in (writes, idles)]
     path = start(tenant, [{"bundle": tenant.agent({"tools": ["read_file", "write_file"]})}], tasks, concurrency=1)
     wait_for(lambda: len(writes.heard) == 2)
+    other = planter.tenant()
+    assert other.start(other.agent(), model.script(answer())).ended()["outcome"] == "ok"
     for process in {planter.process, planter.host}:
         process.kill()
         process.wait()

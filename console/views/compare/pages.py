@@ -30,12 +30,14 @@ ROWS_PER_PAGE = 250
 def comparison_list(request: HttpRequest) -> HttpResponse:
     scope = Scope.of(request)
     found = comparisons.visible_to(scope.caller).prefetch_related("variants__version")
-    sets = tasks.visible_to(scope.caller).values("tenant", "set").annotate(size=Count("id")).order_by("tenant", "set")
-    shipped = {"tenant": None, "set": DEMO_SET, "size": len(task_sets.tasks_in(None, DEMO_SET))}
+    own = tasks.visible_to(scope.caller).values_list("tenant", "set").annotate(Count("id")).order_by("tenant", "set")
+    sets = [*own, (None, DEMO_SET, len(task_sets.tasks_in(None, DEMO_SET)))]
     context = {
         "scope": scope,
         "page": Paginator(found, LISTED).get_page(request.GET.get("page")),
-        "sets": [dict(each, url=set_url(each["tenant"], each["set"])) for each in [*sets, shipped]],
+        "sets": [
+            {"tenant": tenant, "set": name, "size": size, "url": set_url(tenant, name)} for tenant, name, size in sets
+        ],
     }
     return render(request, "compare/list.html", context)
 

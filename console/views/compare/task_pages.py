@@ -2,7 +2,6 @@
 
 from django.contrib import messages
 from django.core.paginator import Paginator
-from django.db import transaction
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -40,7 +39,6 @@ def task_set(request: HttpRequest) -> HttpResponse:
 
 
 @signed_in
-@transaction.atomic
 def edit(request: HttpRequest, task_id: int | None = None) -> HttpResponse:
     caller = caller_of(request)
     stored = get_object_or_404(tasks.visible_to(caller), id=task_id) if task_id is not None else None
