@@ -4,9 +4,11 @@ import pytest
 from hypothesis import settings
 
 from runs.kernel.providers import close_connections
+from tests.support.cluster.services import CannotStart, throwaway_services
 from tests.support.model_server import ModelServer
 from tests.support.planter import SERVICES, Installation, Planter
-from tests.support.rig import Rig
+from tests.support.rig import PRICED, Rig
+from tests.support.site import behind_nginx
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -76,3 +78,37 @@ def planter(shared_planter):
 @pytest.fixture
 def tenant(planter):
     return planter.tenant()
+
+
+@pytest.fixture(scope="session")
+def services():
+    """PostgreSQL and Redis that these tests alone use, and so may stop."""
+    try:
+        with throwaway_services() as both:
+            yield both
+    except CannotStart as error:
+        if not str(error).startswith("needs the program "):
+            raise
+        pytest.skip(str(error))
+
+
+@pytest.fixture
+def start_priced(start_planter):
+    def start(**options):
+        planter = start_planter(**options)
+        planter.configure({"llm_cost_microusd": 10_000_000}, **PRICED)
+        return planter
+
+    return start
+
+
+@pytest.fixture
+def start_cluster(start_priced, services):
+    servers = tuple(service.url for service in services)
+    return lambda **options: start_priced(**{"servers": servers} | options)
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with behind_nginx(tmp_path_factory.mktemp("site")) as site:
+        yield site

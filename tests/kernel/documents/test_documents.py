@@ -157,4 +157,5 @@ def test_bad_bytes_in_a_host_document_give_a_host_or_a_refusal(data):
     except Refusal as refusal:
         assert refusal.code == "host/config_invalid"
     else:
-        assert parse_host(host.document()) == host or "limits" not in json.loads(data)
+        assert host.document() == {"limits": {}} | json.loads(data)
+        assert parse_host(host.document()).model_dump() == host.model_dump()
