@@ -69,7 +69,8 @@ class Door:
             return
         asked = read_request(self._wire, (await read_body(self._receive)).getvalue(), self._forwarded())
         exchange = Exchange(asked, offer.alias_of(asked.body["model"]), caller.id, self._write)
-        await self._relay(Arrival(exchange, caller, offer, snapshot, self._name(), self._client()))
+        traceparent = self._headers.get("traceparent")
+        await self._relay(Arrival(exchange, caller, offer, snapshot, self._name(), self._client(), traceparent))
 
     async def _admit(self, snapshot: ConfigCache) -> tuple[Caller, Offer]:
         caller = await snapshot.aread(holder_of, key_digest(self._token()))

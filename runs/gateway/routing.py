@@ -45,6 +45,7 @@ class Arrival:
     snapshot: ConfigCache
     name: str | None  # From the header Planter-Run.
     client: str
+    traceparent: str | None
 
     @property
     def name_key(self) -> str | None:
@@ -142,6 +143,7 @@ class Arrival:
         label = scrub(self.name or self.client)[:200]
         choice = SessionOptions(tenant, GATEWAY)
         new = outside.NewOutsideRun(self.caller, choice, text, label=label, name_key=self.name_key)
+        new.traceparent = self.traceparent
         visit = self._visit()
         if self.name:  # Of several first calls at once, one starts the run.
             new.idempotency_key = fingerprint([self.name_key, earlier and earlier.id])

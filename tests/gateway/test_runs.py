@@ -145,6 +145,20 @@ def test_the_run_s_pages_show_it(tenant, model):
     assert agent.send().json()["error"]["code"] == "gateway/off"
 
 
+def test_a_client_that_goes_back_leaves_a_record_that_opens(tenant, model):
+    agent = Agent(tenant, model.script(look(), look("b.txt"), look("c.txt"), answer()))
+    agent.step("the first result")
+    agent.step()
+    del agent.messages[3:]
+    agent.step()
+    agent.step("the last result")
+    [run] = runs_of(tenant)
+    run.ended()
+    seq = max(event["seq"] for event in run.events() if event["kind"] == "model_call")
+    sent = Person(tenant.planter, tenant.planter.sign_in_link()).get(f"/runs/{run.id}/sent/", params={"step": seq})
+    assert "the first result" in sent.text and "went on from an earlier reply" in sent.text
+
+
 def test_an_idle_run_outlives_its_process_and_then_ends_by_itself(start_planter, model):
     planter = start_planter()
     install_models(planter)

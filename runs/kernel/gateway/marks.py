@@ -48,7 +48,8 @@ class Mark:
     @classmethod
     def from_json(cls, stored: Json) -> "Mark":
         counted = stored["counted"] and Counted(*stored["counted"])
-        return cls(**stored | {"calls": [OpenCall(*call) for call in stored["calls"]], "counted": counted})
+        fields: Json = stored | {"calls": [OpenCall(*call) for call in stored["calls"]], "counted": counted}
+        return cls(**fields)
 
 
 class Keys(NamedTuple):

@@ -46,7 +46,7 @@ class Scribe:
             return self._begin(asked)
         branch = Branch(self._transcript, mark.branch if mark.run_id == spec.run_id else ROOT)
         added = asked.added
-        is_latest = branch.position == mark.position
+        is_latest = (branch.path, branch.position) == (mark.branch, mark.position)
         if is_latest:
             self._take_results(branch, asked, mark)
             known = {call.id for call in mark.calls}

@@ -197,9 +197,7 @@ class Reader(ABC):
         """A reply that only passed through. Its client judges it, so it needs nothing but an end."""
         self._check_ended()
         cut = str(self.ending).lower() in _CUT
-        calls = [
-            ToolCall(clean(call.id), clean(call.name), clean(call.arguments.getvalue())) for call in self.calls._calls
-        ]
+        calls = [ToolCall(clean(call.id), clean(call.name), clean(call.arguments.getvalue())) for call in self.calls]
         return Reply(clean(self._thoughts.finish(self._text.getvalue())), tuple(calls), self.usage, cut)
 
     def _check_ended(self) -> None:
