@@ -105,6 +105,7 @@ def _stream(request: ApiRequest, watcher: Watcher, *, until_idle: bool = False, 
 
 
 async def _start(request: ApiRequest, new: NewRun, options: RunOptions) -> service.Started:
+    new.traceparent = request.META.get("HTTP_TRACEPARENT")
     return await service.start_run(new, request.snapshot, caps=options.limits)
 
 

@@ -58,18 +58,19 @@ def test_a_capped_run_says_how_to_go_on_and_where_its_patch_is(planter, model, t
     assert (project / "a.txt").read_text() == "new\n"
 
 
-def test_on_a_server_it_is_the_tenant_s_run(tenant, model, tmp_path):
+def test_a_tenant_s_run_is_continued_on_its_server(tenant, model, tmp_path):
     pull_request(tenant.workspace)
     tenant.api.post(f"{tenant.path}/installs", json={"bundle": "pr-reviewer"}).raise_for_status()
     where, key = on_the_server(tenant)
-    script = model.script(call("read_diff"), review(finding(severity="medium")))
-    options = ["--workspace", "work", "--base", "main", "--fail-on", "high", "--patch", tmp_path / "p"]
-    done = tenant.planter.command("run", "pr-reviewer", script.cue, *where, *options, env=key)
+    script = model.script(call("list_files"), call("read_diff"), review(finding(severity="medium")))
+    stopped = tenant.post_run("pr-reviewer", script, base="main", limits={"workflow_capability_calls": 1}, wait=True)
+    options = ["--continue", stopped.json()["run_id"], "--fail-on", "high", "--patch", tmp_path / "p"]
+    done = tenant.planter.command("run", *where, *options, env=key)
     assert done.returncode == 0, done.stderr
     assert "[medium] app.py:20 Tax is taken off." in done.stdout
     assert "read_diff" in done.stderr
     assert (tmp_path / "p").read_bytes() == b""
-    assert len(tenant.api.get(f"{tenant.path}/runs").json()["runs"]) == 1
+    assert len(tenant.api.get(f"{tenant.path}/runs").json()["runs"]) == 2
 
 
 def test_a_signal_kills_the_run_on_the_server(tenant, model):

@@ -6,6 +6,7 @@ from runs.config.bundles import SHIPPED_FOLDER
 from runs.kernel.documents.bundle import load_bundle, load_folder
 from runs.kernel.errors import Refusal
 from runs.kernel.workspace import WorkspaceSource
+from tests.kernel.tool_servers.support import install, rough
 from tests.kernel.workspace.desk import needs_git
 from tests.review.changes import finding, pull_request, review
 from tests.support.model_server import answer, call, look
@@ -79,7 +80,7 @@ async def test_a_finding_must_be_about_a_line_that_was_shown(rig, model):
         look("src/c.txt"),
         review(*good),
     )
-    run = await rig.start(PR_REVIEWER, script, source=source)
+    run = await rig.start(PR_REVIEWER, script, source=source, has_base=True)
     [fault] = faults(run)
     assert "findings.0" not in fault
     assert all(words in fault for words in ("line 2 of", "called b.txt", "called c.txt", "line 41 of"))
@@ -110,7 +111,14 @@ async def test_no_run_starts_with_a_broken_schema_or_without_a_base(rig):
     with pytest.raises(Refusal, match=r"output_schema\.json: type"):
         rig.terms(structured(schema={"type": "thing"}))
     with pytest.raises(Refusal, match="requires read_diff, but this session names no base"):
-        rig.terms(PR_REVIEWER, has_base=False)
+        rig.terms(PR_REVIEWER)
+
+
+async def test_a_tool_server_s_read_diff_keeps_its_name_and_needs_no_base(rig, model):
+    install(rig, rough(), {"act": {"effect": "read", "as": "read_diff"}})
+    script = model.script(call("read_diff"), review(finding(file="elsewhere.py")))
+    run = await rig.start(finder({"tools": ["read_diff"], "require_tool": "read_diff"}), script, has_workspace=False)
+    assert (run.ending.outcome, faults(run)) == ("ok", [])
 
 
 async def test_a_cap_on_cost_lets_no_unpriced_model_through(rig, model):

@@ -38,6 +38,7 @@ class Here:
             raise invalid("--patch: agents are read-only here, so there would be no changes. Set PLNT_READ_ONLY=0.")
         self._options = options
         self._new = _continuing(options, options.continues) if options.continues else _starting(options)
+        self._new.traceparent = os.environ.get("TRACEPARENT")
 
     def run(self, progress: Progress) -> RunInfo:
         tune_process()

@@ -126,8 +126,8 @@ class Remote:
             self._has_written |= tool.effect == "write"
         if event["run_id"] != self._run_id:
             return
-        envelope = {name: event[name] for name in Event._fields}
-        progress.show(Event(**envelope | {"payload": encode(payload).decode()}))
+        as_stored = encode(payload).decode()
+        progress.show(Event(event["seq"], event["ts"], event["run_id"], event["agent_id"], event["kind"], as_stored))
         if event["kind"] == "approval_requested":
             progress.say(f"It waits for a person. Decide at {self._address}/runs/{self._run_id}/")
 

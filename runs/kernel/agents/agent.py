@@ -204,7 +204,7 @@ class Agent:
         """The listing stays as the conversation first saw it, so that the start of the prompt never changes."""
         known, workspace = self.conversation.prompt, self.gate.run.workspace
         listing = None
-        if workspace and self.toolbox.tools.keys() & BUILT_IN.keys():
+        if workspace and self.toolbox.tools.keys() & BUILT_IN.keys() - self.gate.run.terms.remote_tools:
             listing = known and known.data["listing"]
             listing = listing or self.gate.run.terms.keyring.scrub(await workspace.listing())
         tools = [[tool.name, tool.description, tool.parameters] for tool in self.offered]

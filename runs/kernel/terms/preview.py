@@ -23,7 +23,7 @@ DECIDED_BY: dict[Source, str] = {
 def preview_limits(bundle: Bundle, host: Host, *, read_only: bool = False) -> dict[str, Effective]:
     """Raises the `Refusal` that every run would get. Having no model, or no default one, yet is not one."""
     has_model = bool(host.models and (bundle.manifest.runtime.model or default_alias(host.models)))
-    terms = Terms(host, Keyring({}), Installed(bundle, None), read_only=read_only, needs_model=has_model)
+    terms = Terms(host, Keyring({}), Installed(bundle, None), read_only=read_only, has_base=True, needs_model=has_model)
     limit, size = CATALOG["entry_source_bytes"], byte_size(bundle.entry_source)
     if size > (most := terms.limits[limit.name] or 0):
         message = f"{limit.name} limit {most} would be exceeded by {size} bytes of source; {limit.cure}"

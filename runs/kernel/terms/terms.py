@@ -96,7 +96,7 @@ class Terms:
     default_model: str | None = None  # In place of the host's.
     approve: tuple[str, ...] = ()  # Tools whose calls the session wants a person to allow.
     caps: Mapping[str, int] = field(default_factory=dict)  # Limits that the request for one run has lowered.
-    has_base: bool = True  # Whether the session names what `read_diff` compares with.
+    has_base: bool = False  # Whether the session names what `read_diff` compares with.
     needs_model: bool = True  # False for a REPL, which calls none, and for a preview on a host that has none yet.
 
     def __post_init__(self) -> None:

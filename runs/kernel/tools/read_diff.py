@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Iterator
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from runs.kernel.errors import CallFailed, Refusal
 from runs.kernel.text import Json, byte_size, cut, suggestion
@@ -22,7 +22,13 @@ _LIST_BYTES = 4000
 
 class DiffArguments(Arguments):
     path: PathText = "."
-    page: int = Field(1, ge=1, le=10**9)
+    page: int | None = Field(None, ge=0, le=10**9)
+
+    @field_validator("page")
+    @classmethod
+    def _from_the_top(cls, page: int) -> int | None:
+        """One spelling, so that the loop detector sees equal calls as equal."""
+        return page if page > 1 else None
 
 
 async def _read_diff(workspace: OpenWorkspace, context: Context, args: Json) -> Output:
@@ -35,7 +41,7 @@ async def _read_diff(workspace: OpenWorkspace, context: Context, args: Json) -> 
     if not files and path != ".":
         _check_is_there(workspace, path, diff)
     pages = await workspace.in_turns(_pages(_opening(diff, files, path), files))
-    number = args["page"]
+    number = args["page"] or 1
     if number > len(pages):
         raise CallFailed(f"page is {number}, but these changes end on page {len(pages)}.")
     if number == len(pages):
