@@ -138,7 +138,8 @@ class _Replay:
             try:
                 root = Installed(self._bundle(setup.version_id), recipe["root"]["settings"])
                 choices = {"chosen_model": recipe["model"], "read_only": False, "needs_model": needs_model}
-                resolved.append(Terms(host, Keyring({}), root, Audience(**recipe["audience"]), **choices).limits)
+                terms = Terms(host, Keyring({}), root, Audience(**recipe["audience"]), has_base=True, **choices)
+                resolved.append(terms.limits)
             except Refusal as refusal:
                 resolved.append(refusal)
         return resolved
