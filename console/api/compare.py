@@ -27,10 +27,9 @@ from runs.models import Comparison, Task
 
 router = Router(tags=["comparing"])
 PAGE = 100
-_FILE_BODY = {
-    "required": True,
-    "content": {media: {"schema": {"type": "string"}} for media in ("application/jsonl", "text/csv")},
-}
+_FILE = {"content": {media: {"schema": {"type": "string"}} for media in ("application/jsonl", "text/csv")}}
+_FILE_BODY = {"required": True, **_FILE}
+_FILE_REPLY = {200: {"description": "The tasks", **_FILE}}
 
 
 class NewVariant(Body):
@@ -98,7 +97,7 @@ def list_task_sets(request: ApiRequest, tenant: str) -> HttpResponse:
     )
 
 
-@router.get("/tenants/{tenant}/task-sets/{name}")
+@router.get("/tenants/{tenant}/task-sets/{name}", openapi_extra={"responses": _FILE_REPLY})
 @in_thread
 def export_tasks(
     request: ApiRequest, tenant: str, name: str, format: Literal["jsonl", "csv"] = "jsonl"

@@ -2,14 +2,12 @@
 
 from typing import Any
 
-from django.conf import settings
 from django.contrib.auth.models import User
 from django.contrib.auth.tokens import PasswordResetTokenGenerator
 from django.db import IntegrityError, transaction
 
 from runs.models import AuditEntry, Tenant
 
-DEFAULT_ADDRESS = "http://127.0.0.1:8787"
 SIGN_IN_LINK = "/sign-in/{user}/{token}/"
 ISSUED = "user.link"  # In the audit log.
 
@@ -52,13 +50,3 @@ def sign_in_path(user: User) -> str:
 def user_of_link(user_id: int, token: str) -> User | None:
     user = User.objects.filter(pk=user_id, is_active=True).first()
     return user if user and _tokens.check_token(user, token) else None
-
-
-def remember_address(address: str) -> None:
-    """For the links that other commands print."""
-    (settings.PLNT.home / "address").write_text(address)
-
-
-def known_address() -> str:
-    remembered = settings.PLNT.home / "address"
-    return settings.PLNT.url or (remembered.read_text() if remembered.exists() else DEFAULT_ADDRESS)

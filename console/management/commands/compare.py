@@ -14,7 +14,6 @@ from console.management import base
 from console.management.progress import printable
 from console.operations.migrate import prepare_database
 from console.server.process import running, tune_process
-from console.views.sign_in_links import known_address
 from runs import db
 from runs.access import OPERATOR
 from runs.comparing import comparisons, task_files, task_sets, tasks
@@ -23,6 +22,7 @@ from runs.comparing.report import report_of
 from runs.comparing.results import Grid, Results
 from runs.comparing.tasks import TaskSpec
 from runs.comparing.variants import VariantSpec
+from runs.config.address import known_address
 from runs.config.prepare import places_for
 from runs.kernel.errors import Refusal
 from runs.kernel.limits.units import dollars
@@ -149,7 +149,7 @@ def _summary(grid: Grid) -> str:
         cause = comparison.stop_message or next(each.reason for each in grid.trials if each.state == "uncounted")
         parts.append(f"Incomplete: {grid.uncounted:,} of {plural(len(grid.trials), 'run')} do not count. {cause}")
     spent = f"Spent {money(comparison.settled_microusd)} of {dollars(comparison.cap_microusd)}."
-    parts.append(f"{spent} The grid is at {known_address() or ''}{comparison.get_absolute_url()}")
+    parts.append(f"{spent} The grid is at {known_address()}{comparison.get_absolute_url()}")
     return "\n\n".join(filter(None, parts))
 
 
