@@ -24,7 +24,9 @@ _metrics_lane = db.Threads("metrics", threads=1)
 _spend_lane = db.Threads("spend", threads=1)
 
 
-SpendReport = TypedDict("SpendReport", {"from": str, "to": str, "total": report.Amounts, "spend": list[report.Row]})
+SpendReport = TypedDict(
+    "SpendReport", {"from": str, "to": str, "total": report.SpendAmounts, "spend": list[report.SpendRow]}
+)
 
 
 @router.get("/health", auth=None, response=Health)

@@ -11,7 +11,7 @@ from django.shortcuts import render
 from django.utils import timezone
 
 from console.spend import report, sheet
-from console.spend.report import Amounts, Query, Row
+from console.spend.report import Query, SpendAmounts, SpendRow
 from console.views.base import administrators_only
 from console.views.charts import Bucket, Chart, Series, chart
 from runs.kernel.text import Json
@@ -27,7 +27,7 @@ MOST_LINES = 100
 @dataclass(frozen=True)
 class Line:
     name: str
-    amounts: Amounts
+    amounts: SpendAmounts
     is_unpriced: bool
     url: str
 
@@ -78,7 +78,7 @@ class _Figures:
 
     def _lines(self, dimension: Dimension) -> list[Line]:
         """Dearest first."""
-        groups: dict[str, list[Row]] = defaultdict(list)
+        groups: dict[str, list[SpendRow]] = defaultdict(list)
         for row in self._rows:
             groups[row[dimension]].append(row)
         lines = [

@@ -18,7 +18,7 @@ _NAMES = {budgets.OPERATOR: "(operator)", budgets.VISITORS: "(visitors)"}
 _PAYERS = {name: payer for payer, name in _NAMES.items()}
 
 
-class Amounts(TypedDict):
+class SpendAmounts(TypedDict):
     charged_microusd: int  # The sum of the next three.
     measured_microusd: int
     upper_bound_microusd: int
@@ -33,7 +33,7 @@ class Subject(TypedDict):
     model: str
 
 
-class Row(Subject, Amounts):
+class SpendRow(Subject, SpendAmounts):
     unpriced: bool
 
 
@@ -89,7 +89,7 @@ class Query(forms.Form):
         return next((f"{name}: {errors[0]}" for name, errors in self.errors.items()), None)
 
 
-def rows(query: Query) -> list[Row]:
+def rows(query: Query) -> list[SpendRow]:
     """In order of day, tenant, bundle and model. `query` is valid."""
     asked = query.cleaned_data
     found = Spend.objects.filter(day__range=(query.first, query.last))
@@ -120,7 +120,7 @@ def rows(query: Query) -> list[Row]:
     ]
 
 
-def total_of(found: Iterable[Row]) -> Amounts:
+def total_of(found: Iterable[SpendRow]) -> SpendAmounts:
     measured = upper_bound = held = tokens = 0
     for row in found:
         measured += row["measured_microusd"]

@@ -9,7 +9,7 @@ from django.http import HttpResponse
 from console.spend import report
 
 _NAMES = "tenant", "bundle", "model"
-_AMOUNTS = tuple(report.Amounts.__annotations__)
+_AMOUNTS = tuple(report.SpendAmounts.__annotations__)
 _STARTS_A_FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
 _amounts_of = itemgetter(*_AMOUNTS)
 
@@ -23,7 +23,7 @@ def download(query: report.Query) -> HttpResponse:
     return HttpResponse(text.getvalue(), "text/csv; charset=utf-8", headers={"Content-Disposition": disposition})
 
 
-def _cells(row: report.Row) -> list[object]:
+def _cells(row: report.SpendRow) -> list[object]:
     names = map(_as_text, (row["tenant"], row["bundle"], row["model"]))
     whole, millionths = divmod(row["charged_microusd"], 1_000_000)
     usd = "" if row["unpriced"] else f"{whole}.{millionths:06}"
