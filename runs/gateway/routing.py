@@ -69,7 +69,8 @@ class Arrival:
         check_sendable(asked, exchange.alias, model)
         if any(keys := keys_followed_by(self.caller.id, asked)):
             exchange.mark = await runner().journal.call(outside.follow_mark, keys)
-        if self.offer.is_capped and (refusal := Bound(asked, model, exchange.mark).unbounded):
+        is_capped = self.offer.has_budget or self.offer.has_ceiling
+        if is_capped and (refusal := Bound(asked, model, exchange.mark).unbounded):
             raise refusal
         if exchange.mark and self._joins and not self.name and self._hand_in(exchange.mark.run_id):
             return
@@ -150,6 +151,9 @@ class Arrival:
         elif earlier:
             new.session_id, new.in_new_session = earlier.session_id, False
             visit.standing.positions[ROOT] = await db.read(_next_position, earlier.session_id)
+        elif hosted := runner().accept_at_once(new, prepared, visit, is_capped=self.offer.has_budget):
+            await self._host(new.id, hosted, visit)
+            return True
         try:
             await runner().accept(new, prepared, visit=visit)
         except Refusal as refusal:

@@ -17,7 +17,8 @@ class Offer:
     tenant: str
     is_on: bool
     models: dict[str, Model]
-    is_capped: bool  # By a ceiling or a budget.
+    has_budget: bool = False
+    has_ceiling: bool = False
 
     def alias_of(self, name: str) -> str:
         if name in self.models:
@@ -34,7 +35,7 @@ def offer_to(name: str) -> Offer:
     tenant, host = Tenant.objects.get(id=name), policy.host_in_force()
     has_budget = tenant.daily_microusd is not None or tenant.monthly_microusd is not None
     has_ceiling = any(host.limits.get(limit) is not None for limit in UNITS)
-    return Offer(name, tenant.gateway, Audience(name).models(host), has_budget or has_ceiling)
+    return Offer(name, tenant.gateway, Audience(name).models(host), has_budget, has_ceiling)
 
 
 def recipe(tenant: str, alias: str) -> PinnedConfig:

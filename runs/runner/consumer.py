@@ -6,7 +6,7 @@ import contextvars
 import logging
 from collections.abc import Coroutine, Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from channels.consumer import AsyncConsumer, get_handler_name
@@ -227,6 +227,18 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
                 raise
             self._account_of(new.payer).is_capped = is_capped
             self._host(spec, new.payer, turn, program, was_queued=status == "queued", visit=visit)
+
+    def accept_at_once(self, new: NewRun, prepared: Prepared, visit: Visit, *, is_capped: bool) -> HostedRun | None:
+        """For a run that nothing stored can refuse. Its rows share the commit of its first reservation, which spares
+        a waiting client one write to the disk. None if it would have to queue."""
+        self._refuse_if_closing()
+        if self.load >= settings.PLNT.max_live_runs:
+            return None
+        store = partial(new.store, prepared, self.lease.id, "running", None)
+        self.journal.part(new.id, new.session_id).writes.append(store)
+        self._account_of(new.payer).is_capped = is_capped
+        spec = prepared.spec(new.id, new.session_id, new.text, None, 0, None)
+        return self._host(spec, new.payer, self._places.start(new.payer), None, was_queued=False, visit=visit)
 
     async def take_up_idle(self, run_id: str, visit: Visit) -> HostedRun | None:
         """Host an outside agent's run again. It was admitted before, so it does not queue."""
