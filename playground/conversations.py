@@ -2,9 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
-from django.db.models import Exists, OuterRef, Q, Subquery
+from django.db.models import Count, Max, Min, Q, QuerySet
 from django.db.models.functions import Substr
+from django.db.models.lookups import GreaterThan
 
 from playground.attachments import Attachment, split_attachments
 from runs.access import Caller, not_found
@@ -12,7 +14,7 @@ from runs.kernel.text import Json
 from runs.models import Run, Session
 
 CONVERSATIONS_SHOWN, TURNS_SHOWN = 25, 10
-TITLE_CHARACTERS = 120
+TITLE_CHARACTERS, MOST_WORDS = 120, 8
 
 
 def own_session(caller: Caller, session_id: str) -> Session:
@@ -27,28 +29,39 @@ def is_conversation(session: Session) -> bool:
 
 
 def conversations_of(caller: Caller, search: str = "", before: str = "") -> Json:
-    """The latest run of each, newest first, with the conversation's first message as `title`."""
-    siblings = Run.objects.filter(session=OuterRef("session"))
-    latest = (
+    """Newest first: the latest run of each, with the conversation's first message."""
+    spans = _spans(caller, search.split()[:MOST_WORDS])
+    if before:
+        spans = spans.filter(last__lt=before)
+    page = list(spans.values_list("first", "last")[: CONVERSATIONS_SHOWN + 1])
+    shown = page[:CONVERSATIONS_SHOWN]
+    runs = (
+        Run.objects.annotate(title=Substr("message", 1, TITLE_CHARACTERS))
+        .only("session", "status", "outcome", "partial", "bundle", "created_at", "ended_at")
+        .in_bulk([run_id for span in shown for run_id in span])
+    )
+    return {
+        "conversations": [(runs[first].title, runs[last]) for first, last in shown if {first, last} <= runs.keys()],
+        "more_before": shown[-1][1] if len(page) > len(shown) else None,
+        "search": search,
+    }
+
+
+def _spans(caller: Caller, words: list[str]) -> QuerySet[Run, Any]:
+    """The first and last run of each. One pass over the caller's runs: with a subquery, SQLite makes one for each."""
+    spans: QuerySet[Run, Any] = (
         caller.runs()
         .filter(owner__in=caller.ids, session__owner__in=caller.ids, comparison=None)
         .filter(session__choice__contains='"playground":true')
         .exclude(session__choice__contains='"repl":true')
-        .filter(~Exists(siblings.filter(id__gt=OuterRef("id"), owner__in=caller.ids)))
+        .values("session")
+        .annotate(first=Min("id"), last=Max("id"))
     )
-    for word in search.split()[:8]:
+    for word in words:
         pattern = re.escape(word[:100])  # Unlike `icontains`, a pattern folds case beyond ASCII on SQLite too.
-        latest = latest.filter(Exists(siblings.filter(Q(message__iregex=pattern) | Q(answer__iregex=pattern))))
-    if before:
-        latest = latest.filter(id__lt=before)
-    ids = list(latest.values_list("id", flat=True)[: CONVERSATIONS_SHOWN + 1])
-    title = Subquery(siblings.order_by("id").values(start=Substr("message", 1, TITLE_CHARACTERS))[:1])
-    shown = Run.objects.filter(id__in=ids[:CONVERSATIONS_SHOWN]).annotate(title=title)
-    return {
-        "conversations": shown.only("session", "status", "outcome", "partial", "bundle", "created_at", "ended_at"),
-        "more_before": ids[-2] if len(ids) > CONVERSATIONS_SHOWN else None,
-        "search": search,
-    }
+        mentions = Count("id", filter=Q(message__iregex=pattern) | Q(answer__iregex=pattern))
+        spans = spans.filter(GreaterThan(mentions, 0))
+    return spans.order_by("-last")
 
 
 @dataclass(frozen=True)
