@@ -1,10 +1,7 @@
 """Drafts: one person's changes to an agent's prompt, tools and budgets, which nobody else's runs get."""
 
-import json
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-import tomlkit
 from django.conf import settings
 from django.db import transaction
 from django.db.models import QuerySet
@@ -12,13 +9,12 @@ from django.db.models import QuerySet
 from runs.access import Caller
 from runs.config import bundles as library
 from runs.config.prepare import SessionOptions, recipe_for
+from runs.config.setting_edit import with_setting
 from runs.kernel.documents import bundle as kernel
 from runs.kernel.documents.manifest import Manifest
 from runs.kernel.errors import Refusal
 from runs.models import Bundle, BundleVersion, Install
 from runs.models.draft import Draft
-
-_TOML, _JSON = "skill.toml", "ptc.json"
 
 
 @dataclass(frozen=True)
@@ -121,22 +117,8 @@ def _edited(base: kernel.Bundle, edits: Edits, guarded: list[str]) -> dict[str, 
         files[kernel.PROMPT_FILE] = edits.prompt.strip() + "\n"
     for table, key, old, new in values:
         if new != old:
-            files |= _with_value(files, table, key, new)
+            files = with_setting(files, f"{table}.{key}", new)
     return files
-
-
-def _with_value(files: Mapping[str, str], table: str, key: str, value: object) -> dict[str, str]:
-    """The manifest file that holds the table, with its comments kept. None takes the key out."""
-    is_json = _JSON in files and (_TOML not in files or table in json.loads(files[_JSON]))
-    document = json.loads(files[_JSON]) if is_json else tomlkit.parse(files.get(_TOML, ""))
-    document.setdefault(table, {})
-    if value is None:
-        del document[table][key]
-    else:
-        document[table][key] = value
-    if is_json:
-        return {_JSON: json.dumps(document, indent=2, ensure_ascii=False) + "\n"}
-    return {_TOML: tomlkit.dumps(document)}
 
 
 @transaction.atomic

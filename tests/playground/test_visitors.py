@@ -87,7 +87,7 @@ def test_the_day_s_share_holds_for_all_visitors_together(start_planter, model, q
     set_controls(planter, **quota)
     first, second, script = Person(planter), Person(planter), model.script(answer(usage=(500, 3000)))
     page_once_ended(first, first.play(text=script.cue))
-    assert "The next call could have used up to" in page_once_ended(second, second.play(text=script.cue))
+    assert "share of the model" in page_once_ended(second, second.play(text=script.cue))
     assert len(script.heard) == 1
     assert "Answered." in page_once_ended(second, second.play(drill="behave"))
 
