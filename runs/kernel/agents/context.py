@@ -46,6 +46,7 @@ class Context:
         self._alias, self._model, self._provider = alias, model, provider
         self._bytes_per_token = 3.0
         self._carried = 0  # Bytes of old results, summed over the steps that have sent them again.
+        self._has_hit_a_cache = False
         self._overflows = 0  # In a row.
         self._lesson: dict[str, Any] = {}
         prompt = conversation.prompt
@@ -71,6 +72,7 @@ class Context:
     def measured(self, size: int, usage: Usage | None) -> None:
         self._overflows = 0
         if usage and usage.prompt:
+            self._has_hit_a_cache |= usage.cache_read > 0
             self._bytes_per_token = min(BYTES_PER_TOKEN, max(1.5, size / usage.prompt))
 
     def overflowed(self, context_tokens: int | None) -> None:
@@ -163,6 +165,8 @@ class Context:
             read, write = prices.charge(Usage(10_000, 0, 10_000, 0)), prices.charge(Usage(10_000, 0, 0, 10_000))
             if 0 < read < write:
                 return read / write
+            if read and not self._has_hit_a_cache:
+                return 1  # Every byte is paid for in full at every step.
         return USUAL_CACHE_DISCOUNT
 
     def _squeeze(self, removed: list[Said], room: int) -> None:

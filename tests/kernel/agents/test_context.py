@@ -5,7 +5,7 @@ import re
 from runs.kernel.agents.summary import PROMPT
 from runs.kernel.record.conversation import READ_ON, REMOVED
 from tests.support.model_server import Turn, answer, call, failure, look
-from tests.support.rig import READ_TOOLS, agent
+from tests.support.rig import PRICED, READ_TOOLS, agent
 
 ROOMY = {"tokens": 10**8, "wall_seconds": 600}
 OVERFLOW = failure(400, {"error": {"message": "the request exceeds the available context size"}})
@@ -152,3 +152,10 @@ async def test_what_the_user_said_reaches_a_summary_before_it_goes(rig, model):
     summarised = " ".join(request for request in requests if PROMPT in request)
     assert run.ending.outcome == "ok" and summarised
     assert all(f"Rule {number}:" in summarised + requests[-1] for number in range(12))
+
+
+async def test_where_nothing_is_cached_old_results_go_sooner(rig, model):
+    rig.configure(**PRICED)
+    script = model.script(*fill(rig, 20), answer())
+    await rig.start(long_job(), script)
+    assert max(size_of(heard.body) for heard in script.heard) < 9 * len(script.results[-1])
