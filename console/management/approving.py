@@ -14,10 +14,10 @@ from console.management.progress import printable
 from runs import db, service
 from runs.access import OPERATOR
 from runs.kernel.errors import Refusal
-from runs.kernel.record.events import Event
 from runs.models import Approval
 
 QUESTION = "Allow it? [y]es, [a]lways in this run, or [n]o and a note for the model: "
+LOOK_SECONDS = 0.2
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
@@ -27,33 +27,31 @@ class Approver:
     def __init__(self, address: str) -> None:
         self._address = address
         self._console = Console(stderr=True, soft_wrap=True)
-        self._turn = asyncio.Lock()
-        self._questions: dict[str, asyncio.Task[None]] = {}
 
-    def notice(self, event: Event) -> None:
-        if event.kind == "approval_requested":
-            approval_id = json.loads(event.payload)["id"]
-            self._questions[approval_id] = asyncio.create_task(self._ask(approval_id))
-        elif event.kind == "approval_decided" and (question := self._questions.get(json.loads(event.payload)["id"])):
-            question.cancel()
+    async def serve(self, run_id: str) -> None:
+        """Until cancelled. It goes by the run's approvals, since a trace may drop or clip their events."""
+        still_open = Approval.objects.open().select_related("run").filter(run=run_id)
+        while True:
+            if approval := await db.read_patiently(still_open.first):
+                question = asyncio.create_task(self._ask(approval))
+                while await db.read_patiently(still_open.filter(id=approval.id).exists):
+                    await asyncio.sleep(LOOK_SECONDS)
+                question.cancel()
+            else:
+                await asyncio.sleep(LOOK_SECONDS)
 
-    async def _ask(self, approval_id: str) -> None:
-        async with self._turn:
-            # From its own row, since an event may have been clipped.
-            approval = await db.read(Approval.objects.open().select_related("run").filter(id=approval_id).first)
-            if approval is None:
-                return
-            answer = await self._answer(approval) if sys.stdin.isatty() else None
-            if answer is None:
-                page = self._address + approval.run.get_absolute_url()
-                self._console.print(Text(f"It waits for a person. With `planter serve` running, decide at {page}"))
-                return
-            word, note = answer
-            allow, for_run = word != "n", word == "a"
-            with contextlib.suppress(Refusal):  # Someone else was first.
-                await asyncio.shield(
-                    service.decide(OPERATOR, approval.run, approval.id, allow=allow, note=note, for_run=for_run)
-                )
+    async def _ask(self, approval: Approval) -> None:
+        answer = await self._answer(approval) if sys.stdin.isatty() else None
+        if answer is None:
+            page = self._address + approval.run.get_absolute_url()
+            self._console.print(Text(f"It waits for a person. With `planter serve` running, decide at {page}"))
+            return
+        word, note = answer
+        deciding = service.decide(
+            OPERATOR, approval.run, approval.id, allow=word != "n", note=note, for_run=word == "a"
+        )
+        with contextlib.suppress(Refusal):  # Someone else was first.
+            await asyncio.shield(deciding)
 
     async def _answer(self, approval: Approval) -> tuple[str, str] | None:
         """`y`, `a` or `n`, and a note. None if the input has ended."""

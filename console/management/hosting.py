@@ -27,7 +27,8 @@ async def see_through(new: NewRun, progress: Progress, approver: Approver, caps:
         with runner.watchers.watch(new.session_id, 0, is_new=new.in_new_session) as watcher:
             await service.start_run(new, here=True, caps=caps)
             run = await db.read_patiently(OPERATOR.run, new.id)
-            showing = asyncio.create_task(_show(run, watcher, progress, approver))
+            showing = asyncio.create_task(_show(run, watcher, progress))
+            runner.spawn(approver.serve(run.id))
             terminated, loop = asyncio.Event(), asyncio.get_running_loop()
             loop.add_signal_handler(signal.SIGINT, lambda: runner.spawn(service.kill_run(INTERRUPTER, run)))
             for number in signal.SIGTERM, signal.SIGHUP:
@@ -36,12 +37,11 @@ async def see_through(new: NewRun, progress: Progress, approver: Approver, caps:
             await asyncio.wait([showing, *others], return_when=asyncio.FIRST_COMPLETED)
 
 
-async def _show(run: Run, watcher: Watcher, progress: Progress, approver: Approver) -> None:
+async def _show(run: Run, watcher: Watcher, progress: Progress) -> None:
     async for items, _ in follow(OPERATOR, watcher, until_run=run.id):
         for event in items:
             if isinstance(event, Event) and event.run_id == run.id:
                 progress.show(event)
-                approver.notice(event)
 
 
 async def _until_it_has_ended_here(runner: RunnerConsumer, run: Run) -> None:

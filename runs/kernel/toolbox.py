@@ -1,9 +1,11 @@
 """The tools that one agent, workflow or mission is offered, and the check of a call against them."""
 
+import json
 from collections.abc import Iterable
 
 from runs.kernel.errors import UnusableCall
 from runs.kernel.gate.gate import Gate
+from runs.kernel.messages import ToolCall
 from runs.kernel.text import Json, cut, suggestion
 from runs.kernel.tool_servers import server_tools
 from runs.kernel.tools import BUILT_IN
@@ -33,3 +35,17 @@ class Toolbox:
         if not isinstance(args, dict):
             raise UnusableCall(f"The arguments of {name} must be one complete JSON object. The call was not run.")
         return self.tools[name], self.tools[name].parse(args)
+
+
+def arguments_of(call: ToolCall) -> Json | str:
+    """The arguments as an object, or else the start of what the model wrote."""
+    try:
+        args = json.loads(call.arguments.strip() or "{}")
+    except (ValueError, RecursionError):
+        args = None
+    return args if isinstance(args, dict) and _is_shallow(args, 32) else cut(call.arguments, 2000)
+
+
+def _is_shallow(value: object, depth: int) -> bool:
+    members = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return depth > 0 and all(_is_shallow(member, depth - 1) for member in members)

@@ -1,4 +1,5 @@
 import json
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -191,16 +192,18 @@ def test_each_documented_route_but_health_needs_a_token_and_keeps_other_tenants_
     routes = [(method, path.removeprefix("/v1")) for path, methods in paths.items() for method in methods]
     assert len(routes) > 15
     for method, route in routes:
-        path = route.format(tenant=owner.id, session_id=run.session_id, run_id=run.id, key_id=1)
+        ids = defaultdict(lambda: "1", tenant=owner.id, session_id=run.session_id, run_id=run.id)
+        path = route.format_map(ids)
         if route != "/health":
             assert planter.client("wrong").request(method, path).status_code == 401, route
             assert httpx.request(method, f"{planter.url}/v1{path}", trust_env=False).status_code == 401, route
         if (method, route) not in [("get", "/health"), ("get", "/bundles")]:
             assert outsider.api.request(method, path).status_code in (403, 404), route
         if "{session_id}" in route or "{run_id}" in route:
-            assert (
-                outsider.api.request(method, path.replace(owner.id, outsider.id), json={"text": "x"}).status_code == 404
-            ), route
+            body = {"allow": True} if "{approval_id}" in route else {"text": "x"} if "messages" in route else {}
+            assert outsider.api.request(method, path.replace(owner.id, outsider.id), json=body).status_code == 404, (
+                route
+            )
     assert run.kill()
 
 

@@ -76,7 +76,7 @@ def test_install_makes_the_tenant_and_its_key(planter, model, tmp_path):
         .split()[-1]
     )
     assert planter.client(key).get("/tenants/fresh/installs").json() == {
-        "installs": [{"bundle": "greeter", "config": {"team": "us"}}]
+        "installs": [{"bundle": "greeter", "config": {"team": "us"}, "version": None}]
     }
 
 

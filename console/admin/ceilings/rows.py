@@ -83,9 +83,13 @@ class Row:
         for bundle in self.bundles:
             manifest = bundle.manifest
             if asked := manifest.limits.get(name):
-                refused = asked > (self.installed or 0)
-                yield Ask(bundle.name, spell(self.limit, asked) + ", refused" * refused, "bad" * refused)
+                if asked > (self.installed or 0):
+                    yield Ask(bundle.name, f"{spell(self.limit, asked)}, refused", "bad")
+                else:
+                    yield Ask(bundle.name, spell(self.limit, asked), "")
             elif self.is_run_clock and (seconds := manifest.budget.wall_seconds):
-                cut = self._resolve(Manifest(budget=manifest.budget)).source == "host"
-                words = spell(self.limit, max(1, round(seconds * 1000))) + f", cut to {self.human}" * cut
-                yield Ask(bundle.name, words, "warn" * cut)
+                words = spell(self.limit, max(1, round(seconds * 1000)))
+                if self._resolve(Manifest(budget=manifest.budget)).source == "host":
+                    yield Ask(bundle.name, f"{words}, cut to {self.human}", "warn")
+                else:
+                    yield Ask(bundle.name, words, "")

@@ -11,15 +11,14 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
-from runs.kernel.agents.context import Context
 from runs.kernel.agents.guardrails import BudgetGuard, LoopDetector, RequiredTool
 from runs.kernel.agents.read_on import next_page_tool
+from runs.kernel.agents.steps import Steps
 from runs.kernel.agents.structured import StructuredAnswer
-from runs.kernel.agents.wrap_up import ANSWER_NOW, AS_JSON, GO_ON, WrapUp, last_line, what_ran_out
+from runs.kernel.agents.wrap_up import last_line
 from runs.kernel.errors import Stop, UnusableCall
 from runs.kernel.gate.gate import Gate
-from runs.kernel.gate.model_call import ModelCall, TooLarge, open_model, output_cap
-from runs.kernel.gate.prompt_bound import PromptBound
+from runs.kernel.gate.model_call import open_model, output_cap
 from runs.kernel.gate.state import Clock
 from runs.kernel.gate.tool_call import ToolUse
 from runs.kernel.messages import Reply, ToolCall, ToolSchema
@@ -29,8 +28,7 @@ from runs.kernel.record.transcript import ROOT, Branch, Entry
 from runs.kernel.terms.terms import AgentSpec
 from runs.kernel.text import Json, byte_size, cut
 from runs.kernel.tool_servers import server_instructions
-from runs.kernel.toolbox import Toolbox
-from runs.kernel.tools import BUILT_IN
+from runs.kernel.toolbox import Toolbox, arguments_of
 
 CUT_NOTE = "\n\n[This answer was cut off at the model's output cap.]"
 TAKE_NOTES = (
@@ -43,6 +41,8 @@ STEPS_OF_A_LONG_JOB = 10
 class Agent:
     """Handles one message."""
 
+    steps: Steps  # Once it has begun.
+
     def __init__(
         self, gate: Gate, branch: Branch, spec: AgentSpec, history: Iterable[Entry] = (), max_steps: int | None = None
     ) -> None:
@@ -54,8 +54,6 @@ class Agent:
         self.offered: list[ToolSchema] = []
         self.partial: str | None = None
         self._loops = LoopDetector(gate, self.conversation, spec.manifest.runtime.may_repeat)
-        self._bound = PromptBound()
-        self._context: Context | None = None
         self._structured: StructuredAnswer | None = None
         if spec.output_schema is not None:
             self._structured = StructuredAnswer(gate, branch, self.conversation, spec, spec.output_schema)
@@ -96,9 +94,7 @@ class Agent:
         try:
             async with asyncio.timeout(account.wall.left if account.wall else None) as wall:
                 self._spawn()
-                _, self._model, self._provider = await open_model(self.gate, self.spec.model)
-                self._instructions = await self._equip()
-                self._wrap_up = WrapUp(self.gate, self.budget, self._model)
+                self.steps = await self._open_steps()
                 return await self._converse()
         except TimeoutError:
             if not wall.expired():
@@ -126,6 +122,12 @@ class Agent:
         )
         self.gate.check("entry_source_bytes", byte_size(self.spec.bundle.entry_source))
 
+    async def _open_steps(self) -> Steps:
+        _, model, provider = await open_model(self.gate, self.spec.model)
+        instructions = await self._equip()
+        own = self.gate, self.branch, self.conversation, self.spec, self.budget, self.required
+        return Steps(*own, model, provider, instructions, self.offered)
+
     async def _equip(self) -> str:
         """Open the agent's tools, and return its instructions."""
         runtime, terms = self.spec.manifest.runtime, self.gate.run.terms
@@ -145,7 +147,7 @@ class Agent:
     async def _converse(self) -> str:
         while True:
             is_new = self.branch.peek() is None
-            reply = await self._ask() if is_new else await self._call().send()
+            reply = await self.steps.next()
             if reply.calls:
                 for call in reply.calls:
                     await self._use(call, was_cut=reply.cut and call is reply.calls[-1])
@@ -153,14 +155,10 @@ class Agent:
                     return conclusion
             elif not self.required.met:
                 self.required.withhold(reply.text, is_new=is_new)
-            elif self._wrapped_up_in_an_earlier_run():
+            elif self.steps.wrapped_up_in_an_earlier_run:
                 continue
             elif self._structured is None or self._structured.accepts(reply):
                 return self._answer_of(reply)
-
-    def _wrapped_up_in_an_earlier_run(self) -> bool:
-        note = self.conversation.wrap_up
-        return note is not None and note.run_id != self.gate.run.spec.run_id
 
     def _answer_of(self, reply: Reply) -> str:
         self.conclude_with(reply.text)
@@ -175,70 +173,6 @@ class Agent:
         self.branch.peek()
         if self.conversation.answer != answer:
             self.branch.add("answer", answer)
-
-    async def _ask(self) -> Reply:
-        """A new step. If it overflows the model's context, it is tried again with less."""
-        context = self._context = self._context or await self._open_context()
-        if self._wrapped_up_in_an_earlier_run():
-            self.branch.add("note", GO_ON)
-        step = self.budget.take_step()
-        history_tokens = self.budget.tokens // (min(self.budget.max_steps, 3) + 1) if self._opens_a_turn() else None
-        while True:
-            try:
-                await context.fit(history_tokens)
-                self._warn_if_running_out(step, context.size)
-                size, call = context.size, self._call()
-                call.cache_points, call.may_shrink = context.cache_points(), context.can_shrink
-                reply = await self.take_step(call, step)
-                break
-            except TooLarge as overflow:
-                context.overflowed(overflow.context_tokens)
-        context.measured(size, reply.usage)
-        self._wrap_up.measured(size, reply.usage)
-        return reply
-
-    def _opens_a_turn(self) -> bool:
-        return self.conversation.said[-1] is self.conversation.task
-
-    async def _open_context(self) -> Context:
-        """The listing stays as the conversation first saw it, so that the start of the prompt never changes."""
-        known, workspace = self.conversation.prompt, self.gate.run.workspace
-        listing = None
-        if workspace and self.toolbox.tools.keys() & BUILT_IN.keys() - self.gate.run.terms.remote_tools:
-            listing = known and known.data["listing"]
-            listing = listing or self.gate.run.terms.keyring.scrub(await workspace.listing())
-        tools = [[tool.name, tool.description, tool.parameters] for tool in self.offered]
-        data: Json = {"listing": listing, "tools": tools}
-        if not known or (known.text, known.data) != (self._instructions, data):
-            self.branch.add("prompt", self._instructions, **data)
-        return Context(self.gate, self.branch, self.conversation, self.spec.model, self._model, self._provider)
-
-    def _warn_if_running_out(self, step: int, size: int) -> None:
-        if not self.spec.manifest.runtime.wrap_up or self.conversation.wrap_up:
-            return
-        setting = self._wrap_up.running_out(step, size)
-        if setting and self.required.met:
-            note = ANSWER_NOW.format(what=what_ran_out(setting))
-            self.branch.add("note", note + AS_JSON if self._structured else note, ran_out=setting)
-            self.gate.record("guardrail", {"action": "wrap_up", "ran_out": setting})
-
-    def _call(self) -> ModelCall:
-        if self.branch.peek():  # It will not be sent.
-            return ModelCall(self.gate, self.branch, self.spec.model, ())
-        messages = self.conversation.messages()
-        force = self.required.tool if messages[-1].role == "user" and not self.required.met else None
-        call = ModelCall(self.gate, self.branch, self.spec.model, messages, self.offered, force, bound=self._bound)
-        if self._structured:
-            call.answer_schema = self.spec.output_schema
-            call.streams = False  # Until it has been checked, it is not an answer.
-        return call
-
-    async def take_step(self, call: ModelCall, step: int) -> Reply:
-        call.step = step
-        call.may_show = lambda: self.required.met and self.budget.tokens_left >= 0
-        reply = await call.send()
-        self.budget.check_tokens()
-        return reply
 
     async def _use(self, call: ToolCall, *, was_cut: bool) -> None:
         use = ToolUse(self.gate, self.branch, call.name, arguments_of(call))
@@ -265,7 +199,7 @@ class Agent:
         repeats.results.append(use.result.position)
 
     def _cut_off(self, call: ToolCall) -> str:
-        cap = output_cap(self.gate, self._model)
+        cap = output_cap(self.gate, self.steps.model)
         advice = "Make it smaller."
         if "edit_file" in self.toolbox.tools:
             advice = "Make it smaller: change a file a part at a time, with edit_file."
@@ -298,17 +232,3 @@ class Agent:
 
 def answer_of(reply: Reply) -> str:
     return reply.text + CUT_NOTE if reply.cut else reply.text
-
-
-def arguments_of(call: ToolCall) -> Json | str:
-    """The arguments as an object, or else the start of what the model wrote."""
-    try:
-        args = json.loads(call.arguments.strip() or "{}")
-    except (ValueError, RecursionError):
-        args = None
-    return args if isinstance(args, dict) and _is_shallow(args, 32) else cut(call.arguments, 2000)
-
-
-def _is_shallow(value: object, depth: int) -> bool:
-    members = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return depth > 0 and all(_is_shallow(member, depth - 1) for member in members)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from runs.kernel.agents.agent import Agent, answer_of, arguments_of
+from runs.kernel.agents.agent import Agent, answer_of
 from runs.kernel.agents.crew import Crew
 from runs.kernel.agents.guardrails import RequiredTool
 from runs.kernel.agents.plan import Assignment, Plan, check_plan, plan_parameters
@@ -11,12 +11,12 @@ from runs.kernel.agents.wrap_up import last_line
 from runs.kernel.documents.parsing import Fault
 from runs.kernel.errors import Refusal, Stop
 from runs.kernel.gate.gate import Gate
-from runs.kernel.gate.model_call import ModelCall
 from runs.kernel.gate.tool_call import ToolUse
 from runs.kernel.messages import Message, ToolCall, ToolSchema
 from runs.kernel.record.transcript import Branch, Entry
 from runs.kernel.terms.terms import AgentSpec, Terms
 from runs.kernel.text import clean
+from runs.kernel.toolbox import arguments_of
 
 PLAN = "plan"
 MERGE_PROMPT = (
@@ -95,8 +95,7 @@ class Parent(Agent):
         parts = [f"The request:\n{self.gate.run.spec.text}"]
         parts += [f"Answer from agent {name}:\n{answer}" for name, answer in answers.items()]
         messages = [Message("system", MERGE_PROMPT), Message("user", "\n\n".join(parts))]
-        call = ModelCall(self.gate, self.branch.child("merge", parts), self.spec.model, messages)
-        reply = await call.send() if call.branch.peek() else await self.take_step(call, self.budget.take_step())
+        reply = await self.steps.aside(self.branch.child("merge", parts), messages)
         if not reply.text.strip():
             hint = "The model may be too weak. Check it with `planter models doctor`."
             raise Stop("error", "model/empty_reply", "The model merged the agents' answers into no text.", hint)

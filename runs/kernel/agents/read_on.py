@@ -22,4 +22,4 @@ def next_page_tool(conversation: Conversation, call: ToolCall, tool: Tool) -> To
     async def give(_context: Context, _args: Json) -> Output:
         return Output(page)
 
-    return replace(tool, effect="read", run=give, takes_slot=True, preview=None)
+    return replace(tool, effect="read", run=give, is_program=False, preview=None)

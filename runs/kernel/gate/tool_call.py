@@ -54,10 +54,10 @@ class ToolUse:
         self._writes = tool.effect == "write"
         began, output = self._look_back()
         if output:
-            if began and not tool.takes_slot:  # For its definitions. Its own calls are handed back too.
+            if began and tool.is_program:  # For its definitions. Its own calls are handed back too.
                 await tool.run(self._context(0), args)
             return output
-        if began and tool.takes_slot:
+        if began and not tool.is_program:
             return self._finish(self._record_call(given(args)), Output(UNKNOWN, ok=False, detail={"unknown": True}))
         if began and began.run_id == self.gate.run.spec.run_id:
             return await self._perform(tool, args, self._about(began.data["call"]), None)
@@ -140,7 +140,7 @@ class ToolUse:
 
     async def _run(self, tool: Tool, args: Json, number: int) -> Output:
         context = self._context(number)
-        if not tool.takes_slot:  # It only makes other calls, so a slot of its own could deadlock them.
+        if tool.is_program:  # It only makes other calls, so a slot of its own could deadlock them.
             self.branch.add("began", asked=self._asked, call=number, **self.facts)
             return await tool.run(context, args)
         with self.gate.run.at_work():

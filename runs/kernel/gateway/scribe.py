@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from runs.kernel.agents.agent import arguments_of
 from runs.kernel.errors import Stop
 from runs.kernel.gate.gate import Gate
 from runs.kernel.gateway.asked import Asked
@@ -12,6 +11,7 @@ from runs.kernel.gateway.marks import Mark, OpenCall, gist_of
 from runs.kernel.messages import Message, Reply
 from runs.kernel.record.transcript import ROOT, Branch, fingerprint
 from runs.kernel.text import cut
+from runs.kernel.toolbox import arguments_of
 
 WENT_BACK = "[The client went on from an earlier reply.]"
 LOOP_REPEATS = 3

@@ -44,7 +44,7 @@ def run_python_tool(gate: Gate, branch: Branch, agent: AgentSpec, toolbox: Toolb
     async def run(context: Context, args: Json) -> Output:
         return _output(await mission.evaluate(branch, args["code"], context.call))
 
-    return Tool("run_python", _description(toolbox, mission), PARAMETERS, "read", _parse, run, takes_slot=False)
+    return Tool("run_python", _description(toolbox, mission), PARAMETERS, "read", _parse, run, is_program=True)
 
 
 def _description(toolbox: Toolbox, mission: Mission) -> str:

@@ -33,6 +33,6 @@ class Tool(ToolSchema):
     effect: Effect
     parse: Callable[[Json], Json]  # Checks arguments and fills in defaults, or raises `UnusableCall`.
     run: Callable[[Context, Json], Awaitable[Output]]  # May raise `CallFailed`. Cancelling it ends its work.
-    takes_slot: bool = True  # False for one that only makes other calls, which could otherwise deadlock.
+    is_program: bool = False  # It only makes other calls, so it holds no slot, and may be run again on their record.
     # The diff that a call would make. It changes nothing, and raises `CallFailed` if the call would fail.
     preview: Callable[[Context, Json], Awaitable[str]] | None = None
