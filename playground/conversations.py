@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Count, Max, Min, Q, QuerySet
+from django.db.models import Count, Max, Min, Q
 from django.db.models.functions import Substr
 from django.db.models.lookups import GreaterThan
 
@@ -47,9 +47,9 @@ def conversations_of(caller: Caller, search: str = "", before: str = "") -> Json
     }
 
 
-def _spans(caller: Caller, words: list[str]) -> QuerySet[Run, Any]:
+def _spans(caller: Caller, words: list[str]) -> Any:
     """The first and last run of each. One pass over the caller's runs: with a subquery, SQLite makes one for each."""
-    spans: QuerySet[Run, Any] = (
+    spans: Any = (
         caller.runs()
         .filter(owner__in=caller.ids, session__owner__in=caller.ids, comparison=None)
         .filter(session__choice__contains='"playground":true')
