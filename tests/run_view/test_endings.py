@@ -29,9 +29,9 @@ def links_in(person, verdict):
     return links
 
 
-def raise_and_continue(admin, run):
+def raise_and_continue(admin, run, value=None):
     """Returns the preview's words, and the continued run."""
-    preview = admin.get(f"{run.page}raise/")
+    preview = admin.submit(f"{run.page}raise/", value=value) if value else admin.get(f"{run.page}raise/")
     saved = admin.post(f"{run.page}raise/", data=fields_of(preview, "seen") | {"step": "save"})
     assert saved.status_code == 302, text_of(saved)
     return text_of(preview), RemoteRun(run.tenant, run.session_id, saved.headers["location"].split("/")[2])
@@ -42,7 +42,7 @@ RAISABLE = {
     "steps": ({}, {"runtime": NO_WRAP_UP | {"max_steps": 1}}, [look()], [EDIT], ["runtime.max_steps 1 2"]),
     "partial": ({}, {"runtime": {"max_steps": 2}}, [look(), answer("Half.")], [EDIT], ["runtime.max_steps 2 4"]),
     "tokens": ({}, {"budget": {"tokens": 500}}, [look(usage=(600, 1))], [EDIT], ["budget.tokens 500 1,000"]),
-    "wall": ({}, {"budget": {"wall_seconds": 1.5}}, [hang()], [EDIT], ["budget.wall_seconds 1.5 s 3 s"]),
+    "wall": ({}, {"budget": {"wall_seconds": 0.3}}, [hang()], [EDIT], ["budget.wall_seconds 300 ms 1 min"]),
     "manifest and ceiling": (
         {"limits": {"mission_capability_calls": 1}},
         {"limits": {"mission_capability_calls": 1}},
@@ -58,11 +58,11 @@ RAISABLE = {
         ["ceilings: llm_cost_microusd $0.0001 $0."],
     ),
     "a model's deadline": (
-        {"ceilings": {"request_timeout_ms": 1000}},
+        {"ceilings": {"request_timeout_ms": 200}},
         {},
         [hang()],
         [EDIT, f"{CEILINGS}llm_request_timeout_ms", MODEL],
-        ["model main: Deadline 1 s "],
+        ["model main: Deadline 200 ms 1 min"],
     ),
 }
 
@@ -77,9 +77,12 @@ def test_raising_what_binds_finishes_the_job(admin, tenant, model, case):
     assert links_in(admin, verdict) == [link.format(bundle=bundle) for link in links]
     assert ("stop again at once" in verdict) == (case in ("tokens", "cost ceiling"))
     assert "microUSD" not in text_of(admin.get(run.page))
+    assert ("This answer is partial." in text_of(admin.get(run.page))) == (case == "partial")
+    value = None
     if case in ("wall", "a model's deadline"):
         script.turns = (answer("Whole."),)
-    preview, continued = raise_and_continue(admin, run)
+        value = "1 min"
+    preview, continued = raise_and_continue(admin, run, value)
     assert [change for change in changes if change not in preview] == []
     assert continued.ended()["answer"] == "Whole."
     assert "It was continued" in verdict_of(admin, run)

@@ -5,6 +5,7 @@ import json
 import re
 
 from runs.timeline.structured import MOST_VALUES, structured
+from runs.timeline.wording import describe
 from tests.support.model_server import Raw, answer, failure, hang, look
 from tests.support.pages import Person, text_of
 from tests.support.rig import PRICED, workflow_files
@@ -94,9 +95,10 @@ def test_a_long_job_shows_what_was_sent_removed_and_saved(admin, tenant, model):
     calls = steps_in(page, "model_call")
     assert "29k were read from its cache" in admin.get(f"{run.page}?step={calls[0]}").text
 
-    for title, times in re.findall(
-        r"read_file (\d+)\.py \S+ (\d+)×", money := text_of(admin.get(f"{run.page}spending/"))
-    ):
+    money = text_of(admin.get(f"{run.page}spending/"))
+    listed = re.findall(r"read_file (\d+)\.py \S+ (\d+)×", money)
+    assert len(listed) == 8
+    for title, times in listed:
         assert int(times) == sum(f"<{title}>" in json.dumps(heard.body) for heard in script.heard)
     assert "then removed" in money
 
@@ -125,3 +127,17 @@ def test_a_structured_result_is_bounded_and_stays_text():
     assert "<tr><td><span" in drawn
     assert "<b>" not in drawn
     assert structured(list(range(100_000))).count("<li>") < MOST_VALUES
+
+
+def test_a_wait_for_room_has_its_row_and_its_length(admin, tenant, model):
+    tenant.planter.configure({"llm_cost_microusd": 60_000}, **PRICED)
+    source = "async def run(input):\n    return await pmap(llm, [input['text'] + name for name in 'ab'])"
+    run = tenant.start(tenant.install(workflow_files(source)), model.script(answer(delay=0.3)))
+    run.ended()
+    assert re.search(r"Waited for room It needs \$0\.04\d* of llm_cost_microusd.*? \d", text_of(admin.get(run.page)))
+
+
+def test_a_command_that_exits_with_an_error_looks_failed():
+    result = {"call": 1, "tool": "execute", "ok": True, "output": "Exit code 2."}
+    assert describe("tool_result", result | {"exit_code": 2}) == ("execute failed", "exit code 2", "warn")
+    assert describe("tool_result", result | {"exit_code": 0}).tone == "plain"
