@@ -58,10 +58,15 @@ def _spans(caller: Caller, words: list[str]) -> Any:
         .annotate(first=Min("id"), last=Max("id"))
     )
     for word in words:
-        pattern = re.escape(word[:100])  # Unlike `icontains`, a pattern folds case beyond ASCII on SQLite too.
+        pattern = _in_any_case(word[:100])
         mentions = Count("id", filter=Q(message__iregex=pattern) | Q(answer__iregex=pattern))
         spans = spans.filter(GreaterThan(mentions, 0))
     return spans.order_by("-last")
+
+
+def _in_any_case(word: str) -> str:
+    """A pattern. Neither database folds case beyond ASCII in every locale."""
+    return "".join(re.escape(char) if char.isascii() else f"({char}|{char.lower()}|{char.upper()})" for char in word)
 
 
 @dataclass(frozen=True)
