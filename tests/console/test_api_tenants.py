@@ -169,6 +169,10 @@ def test_a_list_of_large_runs_comes_in_pages(tenant):
 def test_openapi_describes_what_each_route_answers(tenant, model):
     run = tenant.start(tenant.agent(), model.script(look(), answer()))
     run.ended()
+    body = {"variants": [{"bundle": "code-reviewer", "model": "drill:behave"}], "cap_microusd": 0}
+    body["tasks"] = [{"message": "Go.", "workspace": "work"}]
+    comparison = tenant.api.post(f"{tenant.path}/comparisons", json=body).raise_for_status().json()["id"]
+    ids = {"tenant": tenant.id, "session_id": run.session_id, "run_id": run.id, "comparison_id": comparison}
     described = httpx.get(f"{tenant.planter.url}/v1/openapi.json", trust_env=False).json()
     for schema in described["components"]["schemas"].values():
         schema.setdefault("additionalProperties", "properties" not in schema)  # So that an undescribed key fails.
@@ -183,7 +187,7 @@ def test_openapi_describes_what_each_route_answers(tenant, model):
             assert all("content" in response for response in operation["responses"].values()), route
         responses = methods.get("get", {}).get("responses")
         if responses and "application/json" in responses["200"]["content"]:
-            path = route.removeprefix("/v1").format(tenant=tenant.id, session_id=run.session_id, run_id=run.id)
+            path = route.removeprefix("/v1").format(**ids)
             check(tenant.planter.admin.get(path).raise_for_status(), responses["200"])
             checked.append(route)
     assert len(checked) >= 11

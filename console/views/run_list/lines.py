@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from typing import Any
 
 from django.db.models import F, OuterRef, Subquery
 from django.db.models.functions import Left
@@ -64,7 +65,7 @@ def page_of(runs: RunQuerySet, before: str) -> Page:
 
 def lines_of(runs: RunQuerySet, ids: list[str]) -> list[Line]:
     """In the order of `ids`."""
-    more = {"opening": Left("message", 200), "outside_label": F("outside__label")}
+    more: dict[str, Any] = {"opening": Left("message", 200), "outside_label": F("outside__label")}
     listed = list(runs.filter(id__in=ids).only(*_COLUMNS).annotate(**more))
     limits = dict(Setup.objects.filter(id__in={run.setup_id for run in listed}).values_list("id", "limits"))
     lines = {

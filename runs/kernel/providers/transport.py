@@ -39,7 +39,10 @@ class Pool:
         """The response and its bytes. Leaving before their end closes the connection. No body makes it a GET."""
         address, transport = self._routes.get(url) or self._route(target, url)
         method = "GET" if body is None else "POST"
-        request = httpx.Request(method, address, headers=headers, content=body, extensions=_EXTENSIONS)
+        # As a stream that has been read, so that httpx leaves the host and the length to aiohttp, which adds them anyway.
+        content = httpx.ByteStream(body or b"")
+        request = httpx.Request(method, address, headers=headers, stream=content, extensions=_EXTENSIONS)
+        request.read()
         with _as_model_errors(target):
             response = await transport.handle_async_request(request)
             stream = cast(httpx.AsyncByteStream, response.stream)
