@@ -39,7 +39,7 @@ class Pool:
         """The response and its bytes. Leaving before their end closes the connection. No body makes it a GET."""
         address, transport = self._routes.get(url) or self._route(target, url)
         method = "GET" if body is None else "POST"
-        # As a stream that has been read, so that httpx leaves the host and the length to aiohttp, which adds them anyway.
+        # A stream that has been read: httpx then leaves the host and the length to aiohttp.
         content = httpx.ByteStream(body or b"")
         request = httpx.Request(method, address, headers=headers, stream=content, extensions=_EXTENSIONS)
         request.read()
