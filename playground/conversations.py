@@ -24,10 +24,6 @@ def own_session(caller: Caller, session_id: str) -> Session:
     return session
 
 
-def is_conversation(session: Session) -> bool:
-    return bool(session.choice["playground"] and not session.choice["repl"])
-
-
 def conversations_of(caller: Caller, search: str = "", before: str = "") -> Json:
     """Newest first: the latest run of each, with the conversation's first message."""
     spans = _spans(caller, search.split()[:MOST_WORDS])
@@ -52,8 +48,7 @@ def _spans(caller: Caller, words: list[str]) -> Any:
     spans: Any = (
         caller.runs()
         .filter(owner__in=caller.ids, session__owner__in=caller.ids, comparison=None)
-        .filter(session__choice__contains='"playground":true')
-        .exclude(session__choice__contains='"repl":true')
+        .filter(session__is_conversation=True)
         .values("session")
         .annotate(first=Min("id"), last=Max("id"))
     )

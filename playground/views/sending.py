@@ -10,7 +10,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from playground import follow_ups
 from playground.attachments import with_attachments
-from playground.conversations import is_conversation, own_session
+from playground.conversations import own_session
 from playground.menu import Menu
 from playground.picks import Picks
 from playground.quotas import take_quota
@@ -37,7 +37,7 @@ def playground(request: HttpRequest, session_id: str | None = None) -> HttpRespo
     menu, session = Menu(caller, Picks.parse(data)), None
     if session_id:
         session = own_session(caller, session_id)
-        if not is_conversation(session):
+        if not session.is_conversation:
             return redirect(get_object_or_404(session.runs.all()[:1]))
         if "bundle" not in data:
             menu = _as_it_stands(caller, session).but(drill=menu.picks.drill)
@@ -140,7 +140,7 @@ def _refused(request: HttpRequest, screen: Screen, run: Run, refusal: Refusal) -
 
 
 def _is_own_conversation(caller: Caller, session: Session) -> bool:
-    return is_conversation(session) and caller.owns(session.owner)
+    return session.is_conversation and caller.owns(session.owner)
 
 
 @require_POST

@@ -5,6 +5,7 @@ variant, such as a kill or the cap, is not counted either way.
 """
 
 import asyncio
+import json
 from collections import Counter
 from collections.abc import Sequence
 
@@ -84,9 +85,14 @@ def _excuse_for(run: Run) -> str | None:
     if (run.cause or "").startswith(("run/lost", "host/", "workspace/")):
         return cause_in_words(run.cause)
     is_late = run.outcome == "wall_budget" or run.cause in RUN_CLOCKS or "wall_seconds" in (run.partial or "")
-    if is_late and Event.objects.of_run(run).filter(kind="waiting_for_room", payload__contains=CAP).exists():
+    if is_late and _waited_under_the_cap(run):
         return "Out of time, after waiting for room under the cap"
     return None
+
+
+def _waited_under_the_cap(run: Run) -> bool:
+    waits = Event.objects.of_run(run).filter(kind="waiting_for_room").values_list("payload", flat=True)
+    return any(json.loads(payload)["limit"] == CAP for payload in waits)
 
 
 async def _finding(check: Check, run: Run, calls: Counter[str]) -> Finding:

@@ -135,6 +135,7 @@ def insert_session(session_id: str, caller: Caller, choice: SessionOptions) -> N
         "owner": caller.id,
         "created_at": tables.now(),
         "choice": json_text(choice),
+        "is_conversation": choice.playground and not choice.repl,
         "last_seq": 0,
     }
     with connection.cursor() as cursor:

@@ -10,6 +10,7 @@ class Session(models.Model):
     owner = models.CharField(max_length=64)  # A `Caller.id`.
     created_at = models.DateTimeField()
     choice = JsonText()  # A `prepare.SessionOptions`: the bundle, workspace and model, by name.
+    is_conversation = models.BooleanField(default=False)  # In the playground, and not a REPL.
     last_seq = models.PositiveBigIntegerField(default=0)  # As of its last finished run.
 
     class Meta:

@@ -193,7 +193,8 @@ def test_the_install_form_comes_from_the_schema(admin, tenant):
     assert re.search(r'id="id_config-ticket_error"><li>[^<]*does not match', admin.submit(path, **values).text)
     admin.submit(path, **values | {"config-ticket": "AB"})
     installed = tenant.api.get(f"{tenant.path}/installs").json()["installs"]
-    assert installed == [{"bundle": name, "config": {"tone": "blunt", "depth": 2, "ticket": "AB", "strict": True}}]
+    config = {"tone": "blunt", "depth": 2, "ticket": "AB", "strict": True}
+    assert installed == [{"bundle": name, "config": config, "version": None}]
 
 
 def test_an_upload_past_the_limit_is_refused_whole(admin):

@@ -1,6 +1,7 @@
 """Each release leaves a data folder in stored/. Today's code must open every one and lose nothing."""
 
 import json
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -29,11 +30,16 @@ def facts(stored):
 
 
 @pytest.fixture
-def upgraded(stored, model, tmp_path):
+def old_database(stored, tmp_path):
     (home := tmp_path / "home").mkdir()
     shutil.copy(stored / "secret_key", home)
     with closing(sqlite3.connect(home / "planter.sqlite3")) as database:
         database.executescript((stored / "planter.sql").read_text(encoding="utf-8"))
+    return home / "planter.sqlite3"
+
+
+@pytest.fixture
+def upgraded(old_database, model, tmp_path):
     planter = Planter(tmp_path, model, SQLITE)
     yield planter
     planter.stop()
@@ -82,6 +88,25 @@ def test_a_stored_session_goes_on_with_its_key_credential_settings_and_history(u
     assert facts["prompt"] in sent
     seqs = [event["seq"] for event in api.get(f"{session}/events").json()["events"]]
     assert seqs == list(range(1, len(seqs) + 1)) and len(seqs) > len(facts["replies"][f"{session}/events"]["events"])
+
+
+def test_a_run_from_before_transcripts_says_why_it_cannot_be_continued(upgraded, facts):
+    runs = f"/tenants/{facts['tenant']}/runs"
+    killed = next(run for run in facts["replies"][runs]["runs"] if run["outcome"] == "killed")
+    refused = upgraded.admin.post(f"{runs}/{killed['run_id']}/continue")
+    assert refused.status_code == 409 and "before Planter kept transcripts" in refused.text
+
+
+def test_stored_playground_conversations_are_listed_and_other_sessions_are_not(old_database, facts, request):
+    with closing(sqlite3.connect(old_database)) as database, database:
+        for table in "runs_session", "runs_run":
+            database.execute(f"UPDATE {table} SET owner = 'user:2'")
+        values = ['"playground":false', '"playground":true', facts["conversation"]]
+        database.execute("UPDATE runs_session SET choice = replace(choice, ?, ?) WHERE id = ?", values)
+    with httpx.Client(base_url=request.getfixturevalue("upgraded").url, trust_env=False) as browser:
+        sign_in(browser, **facts["member"])
+        listed = re.findall(r'href="/playground/(\w{32})/', browser.get("/playground/conversations/").text)
+    assert listed == [facts["conversation"]]
 
 
 def test_the_first_release_left_a_folder():

@@ -63,8 +63,12 @@ def _faults_of(workspace: Workspace) -> Iterator[Check]:
         try:
             check_folder(folder, settings.PLNT.home)
         except Refusal as refusal:
-            fix = f"Bring the folder back, or remove the workspace at /tenants/{workspace.tenant_id}/."
-            yield Check(f"workspace {workspace.tenant_id}/{workspace.name}", "failed", refusal.message, fix)
+            tenant = workspace.tenant_id
+            name, page = (
+                (f"{tenant}/{workspace.name}", f"/tenants/{tenant}/") if tenant else (workspace.name, "/playground/")
+            )
+            fix = f"Bring the folder back, or remove the workspace at {page}."
+            yield Check(f"workspace {name}", "failed", refusal.message, fix)
 
 
 def workers() -> Check:

@@ -121,8 +121,10 @@ async def test_a_diff_that_has_changed_since_it_was_allowed_is_shown_again(rig):
     await run.decide(first)
     await run.decide(second)
     [again] = run.open_approvals
-    assert again.args == second.args and "-one" in again.diff and "-one" not in second.diff
-    assert (await run.decide(again)).ending.outcome == "ok" and b"+two" in session_patch(rig.home, rig.session_id)
+    replaced, kept = f"-{first.args['content']}", f"+{second.args['content']}"  # Either branch may ask first.
+    assert again.args == second.args and replaced in again.diff and replaced not in second.diff
+    assert (await run.decide(again)).ending.outcome == "ok"
+    assert kept.encode() in session_patch(rig.home, rig.session_id)
 
 
 def test_a_misspelt_tool_is_refused_since_the_real_one_would_run_unasked(rig):
