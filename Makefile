@@ -18,7 +18,7 @@ run: setup
 	@$(BIN)/python manage.py serve $(ARGS)
 
 test: setup
-	$(BIN)/python -m pytest -n 4 $(ARGS)
+	$(BIN)/python -m pytest -n 3 $(ARGS)
 
 test-live: setup
 	$(BIN)/python -m pytest -m live tests/live $(ARGS)
