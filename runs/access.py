@@ -9,10 +9,11 @@ from django.conf import settings
 from django.contrib import auth
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Case, Q, When
 from django.dispatch import receiver
 from django.http import HttpRequest, parse_cookie
 
+from runs import db
 from runs.kernel.errors import Refusal
 from runs.models import Run, Session
 from runs.models.run import RunQuerySet
@@ -59,7 +60,11 @@ class Caller:
         if not self.tenants:
             return runs.filter(own, tenant=None)
         # A former member's own runs stay with the tenant.
-        return runs.filter((own & Q(tenant=None)) | (Q(tenant__in=self.tenants) & (own | Q(private=False))))
+        seen = (own & Q(tenant=None)) | (Q(tenant__in=self.tenants) & (own | Q(private=False)))
+        if db.ON_POSTGRESQL:
+            return runs.filter(seen)
+        # Shown the OR, SQLite reads and sorts every run of these tenants, and passes over the query's own index.
+        return runs.filter(Case(When(seen, then=True), default=False))
 
     def run(self, run_id: str) -> Run:
         if run := self.runs().select_related("setup").filter(id=run_id).first():

@@ -43,7 +43,8 @@ class RunQuerySet(models.QuerySet["Run"]):
         return self.filter(ended_at=None, waiting_since=None)
 
     def waiting(self) -> "RunQuerySet":
-        return self.filter(waiting_since__isnull=False)
+        """Among the live, or listing them in order would read every run."""
+        return self.live().filter(waiting_since__isnull=False)
 
 
 class Run(models.Model):

@@ -1,8 +1,9 @@
+import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from runs.config import bundles
-from runs.models import Run
+from runs.models import Run, Tenant
 from tests.support.history import store_runs
 
 
@@ -15,6 +16,31 @@ def test_the_run_list_takes_the_same_queries_however_many_runs_there_are(admin_c
             assert admin_client.get("/runs/").status_code == 200
         counts.append(len(queries))
     assert counts[0] == counts[1]
+
+
+def sqlite_steps_for(client, path):
+    """In hundreds of its virtual machine's instructions, which count the rows that a query reads."""
+    steps = []
+    connection.connection.set_progress_handler(lambda: steps.append(1), 100)
+    try:
+        assert client.get(path).status_code == 200
+    finally:
+        connection.connection.set_progress_handler(None, 0)
+    return len(steps)
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="PostgreSQL plans by statistics")
+@pytest.mark.parametrize("is_admin", [True, False])
+@pytest.mark.parametrize("path", ["/runs/", "/runs/?tenant=team-1", "/runs/waiting/"])
+def test_the_newest_page_reads_no_more_as_ended_runs_pile_up(client, django_user_model, is_admin, path):
+    bundles.store_shipped()
+    store_runs(400, live=4)
+    user = django_user_model.objects.create(username="reader", is_superuser=is_admin)
+    user.tenants.set(Tenant.objects.filter(id__in=["team-1", "team-2"]))
+    client.force_login(user)
+    before = sqlite_steps_for(client, path)
+    store_runs(4000)
+    assert sqlite_steps_for(client, path) <= before * 1.5 + 5
 
 
 def test_paging_back_shows_the_pages_that_paging_on_did(admin_client):

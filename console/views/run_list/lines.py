@@ -54,8 +54,9 @@ def page_of(runs: RunQuerySet, before: str) -> Page:
         newer = later[PAGE] if len(later) > PAGE else ""
         ended = ended.filter(id__lt=before)
     else:
-        for group, most in (runs.waiting(), MOST_WAITING), (runs.active(), MOST_ACTIVE):
-            found = list(group.values_list("id", flat=True)[: most + 1])
+        for group, most in (Run.objects.waiting(), MOST_WAITING), (Run.objects.active(), MOST_ACTIVE):
+            # As a subquery, or with a tenant named SQLite would read all of that tenant's runs.
+            found = list(runs.filter(id__in=group.values("id")).values_list("id", flat=True)[: most + 1])
             live += found[:most]
             more_live |= len(found) > most
     shown = list(ended[: PAGE + 1])
