@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
-from runs.kernel.agents.guardrails import BudgetGuard, LoopDetector, RequiredTool
+from runs.kernel.agents.guardrails import STALLED, BudgetGuard, LoopDetector, RequiredTool
 from runs.kernel.agents.read_on import next_page_tool
 from runs.kernel.agents.steps import Steps
 from runs.kernel.agents.structured import StructuredAnswer
@@ -149,8 +149,7 @@ class Agent:
             is_new = self.branch.peek() is None
             reply = await self.steps.next()
             if reply.calls:
-                for call in reply.calls:
-                    await self._use(call, was_cut=reply.cut and call is reply.calls[-1])
+                await self._use_all(reply)
                 if (conclusion := await self._conclude()) is not None:
                     return conclusion
             elif not self.required.met:
@@ -174,21 +173,33 @@ class Agent:
         if self.conversation.answer != answer:
             self.branch.add("answer", answer)
 
-    async def _use(self, call: ToolCall, *, was_cut: bool) -> None:
+    async def _use_all(self, reply: Reply) -> None:
+        news = [await self._use(call, was_cut=reply.cut and call is reply.calls[-1]) for call in reply.calls]
+        if not any(news) and self._may_be_asked_to_talk():
+            self.branch.add("note", STALLED)
+
+    def _may_be_asked_to_talk(self) -> bool:
+        """Not where its words would be sent back, nor where it has been told something since its last result."""
+        if not self.required.met or self._structured or self.conversation.wrap_up:
+            return False
+        return self.branch.peek() is None and self.conversation.said[-1].message.role == "tool"
+
+    async def _use(self, call: ToolCall, *, was_cut: bool) -> bool:
+        """False if it only repeated a call, and got the same result."""
         use = ToolUse(self.gate, self.branch, call.name, arguments_of(call))
         if was_cut and not isinstance(use.args, dict):
             use.refuse(self._cut_off(call))
-            return
+            return True
         try:
             tool, parsed = self.toolbox.check(call.name, use.args)
         except UnusableCall as unusable:
             use.refuse(unusable.message)
-            return
+            return True
         recorded = self.branch.peek()
         if reader := next_page_tool(self.conversation, call, tool):
             use.asks_a_person = False
             await use.run(reader, parsed)
-            return
+            return True
         if tool.effect == "write":
             self.conversation.unread.clear()  # The same call may now give something else.
         repeats = await self._loops.admit(tool.name, parsed, recorded)
@@ -197,6 +208,7 @@ class Agent:
             use.facts["workspace"] = repeats.workspace
         await use.run(tool, parsed)
         repeats.results.append(use.result.position)
+        return not repeats.told_nothing_new
 
     def _cut_off(self, call: ToolCall) -> str:
         cap = output_cap(self.gate, self.steps.model)

@@ -15,6 +15,11 @@ REPEAT_WARNING = (
     "\n\n[You have now made this exact call twice. A third will end the run. "
     "Use what you have, or try something different.]"
 )
+# A small model passes over words in a tool's result, and makes the call again. It does answer a question.
+STALLED = (
+    "That result is the same as before. What does it tell you about your task? "
+    "Say so in your own words before you go on."
+)
 
 
 class RequiredTool:
@@ -80,11 +85,14 @@ class Repeats:
     results: list[int] = field(default_factory=list)  # Their positions in the conversation.
     latest: int | None = None  # A hash of the last one.
     workspace: str | None = None
+    told_nothing_new: bool = False
 
     def saw(self, result: str) -> str:
         """Note the call's result, and return any warning to add to it."""
-        if self.may_repeat and self.latest != hash(result):
-            self.results, self.latest = [], hash(result)
+        is_the_same, self.latest = self.latest == hash(result), hash(result)
+        if self.may_repeat and not is_the_same:
+            self.results = []
+        self.told_nothing_new = is_the_same and bool(self.results)
         return REPEAT_WARNING if self.results else ""
 
 

@@ -41,7 +41,7 @@ class Parent(Agent):
         listing = "\n".join(f"- {name}: {description}" for name, description in agents.items()) or "(none)"
         return f"{self.spec.prompt.strip()}\n\nThe agents that you can plan with:\n{listing}"
 
-    async def _use(self, call: ToolCall, *, was_cut: bool) -> None:
+    async def _use(self, call: ToolCall, *, was_cut: bool) -> bool:
         use = ToolUse(self.gate, self.branch, call.name, arguments_of(call))
         recorded = self.branch.peek()
         try:
@@ -55,6 +55,7 @@ class Parent(Agent):
                 raise Stop("error", "run/plan_unavailable", f"Its plan can no longer be run: {fault}") from None
         else:
             use.accept("The plan was accepted.")
+        return True
 
     async def _conclude(self) -> str | None:
         if self._plan is None:

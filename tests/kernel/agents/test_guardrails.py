@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from runs.kernel.agents.guardrails import STALLED
 from runs.kernel.errors import Refusal, Stop
 from tests.support.model_server import Turn, answer, call, failure, hang, look
 from tests.support.rig import KEY, READ_TOOLS, agent
@@ -125,6 +126,28 @@ async def test_equal_calls_are_compared_as_parsed_values_with_defaults(rig, mode
     run = await rig.start(agent(), script)
     assert (run.ending.outcome, run.of("killed")[0]["reason"], len(run.of("tool_call"))) == ("killed", "loop", 3)
     assert ["third" in result for result in script.results] == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    "again, is_asked",
+    [(["a.txt"], True), (["a.txt", "b.txt"], False), (["b.txt"], False)],
+    ids=["only a repeat", "a repeat and news", "only news"],
+)
+async def test_a_step_that_learns_nothing_is_followed_by_a_question(rig, model, again, is_asked):
+    second = Turn(calls=[("read_file", {"path": path}) for path in again])
+    script = model.script(look("a.txt"), second, answer())
+    assert (await rig.start(agent(), script)).ending.outcome == "ok"
+    last = script.heard[2].body["messages"][-1]
+    assert (last == {"role": "user", "content": STALLED}) == is_asked
+
+
+async def test_a_continued_run_is_not_asked_that_question_again(rig, model):
+    script = model.script(look("a.txt"), look("a.txt"), hang(), answer())
+    run = rig.start(agent(), script)
+    await eventually(lambda: len(script.heard) == 3)
+    run.run.stop(Stop.requested("ada"))
+    assert (await (await run).continued()).ending.outcome == "ok"
+    assert script.heard[3].body["messages"] == script.heard[2].body["messages"]
 
 
 @pytest.mark.parametrize(
