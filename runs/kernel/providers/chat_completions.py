@@ -72,9 +72,23 @@ def within_tariff(routing: Any, tariff: Tariff) -> Json:
 
 def _messages(target: Target, messages: Sequence[Message], marks: Collection[int]) -> list[Json]:
     if not target.model.follows_claude:
-        return [_message(target, message) for message in in_turns(messages)]
+        turns = in_turns(messages)
+        if not target.quirks.takes_user_after_tool:
+            turns = _with_notes_in_results(turns)
+        return [_message(target, message) for message in turns]
     kept = [(place, message) for place, message in enumerate(map(not_blank, messages)) if message]
     return [_in_parts(_message(target, message), marked=place in marks) for place, message in kept]
+
+
+def _with_notes_in_results(turns: list[Message]) -> list[Message]:
+    """Mistral's models let only the model speak after a result. What follows one as the user's is Planter's note."""
+    joined: list[Message] = []
+    for message in turns:
+        if message.role == "user" and joined and joined[-1].role == "tool":
+            joined[-1] = replace(joined[-1], text=f"{joined[-1].text}\n\n{message.text}")
+        else:
+            joined.append(message)
+    return joined
 
 
 def _in_parts(spoken: Json, *, marked: bool) -> Json:

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 
 from runs.kernel.documents.presets import Forcing, Protocol
 from runs.kernel.providers.base import ModelError
@@ -15,6 +16,7 @@ _CACHE_KEYS = ("prompt_cache_key", "session_id")
 _WANTS_REASONING = re.compile(r"reasoning_content.{0,80}(must be passed|is missing)|missing.{0,20}reasoning_c", re.I)
 _REFUSES_REASONING = re.compile(r"messages.{0,120}\breasoning(_content|_details)?\b|property 'reasoning", re.IGNORECASE)
 _REFUSES_INCLUDE = re.compile(r"encrypted.content.{0,40}not supported|\Winclude\W", re.IGNORECASE)
+_STRICT_TURNS = re.compile(r"role \W*user\W* after role \W*tool|roles must alternate", re.IGNORECASE)
 _NO_RESPONSES = re.compile(
     r"(not|n't) (support|enabled|available).{0,60}responses"
     r"|responses.{0,60}(not (support|enabled|available)|unsupported)"
@@ -41,6 +43,7 @@ class LearnedQuirks:
     marks_cache: bool = True
     takes_format: bool = True
     asks_for_usage: bool = True
+    takes_user_after_tool: bool = True
     reasoning_off: bool = False
     context_lookup: asyncio.Task[int | None] | None = None
 
@@ -63,6 +66,8 @@ class LearnedQuirks:
             self.cap_field = "max_completion_tokens"
         elif _FORMAT.search(complaint) and _asks_for_format(sent):
             self.takes_format = False
+        elif _STRICT_TURNS.search(complaint) and _has_user_after_tool(sent):
+            self.takes_user_after_tool = False
         else:
             return self._adjust_reasoning(sent, complaint)
         return True
@@ -94,6 +99,10 @@ class LearnedQuirks:
         self.may_switch = not has_no_route  # After a mere guess, the server may yet ask for Responses.
         error.never_ran |= has_no_route
         return True
+
+
+def _has_user_after_tool(sent: Json) -> bool:
+    return ("tool", "user") in pairwise(message["role"] for message in sent.get("messages", ()))
 
 
 def _asks_for_format(sent: Json) -> bool:

@@ -32,6 +32,7 @@ DIALECTS: dict[Protocol, Dialect] = {
 }
 # Such as thinking that was made under another account's key.
 _FOREIGN_THINKING = re.compile(r"invalid.{0,20}signature|signature.{0,20}(invalid|not valid)|invalid.encrypted", re.I)
+_TEMPLATE_REFUSED = "Jinja Exception"  # llama.cpp sends this as a fault of its own, with status 500.
 
 
 class RemoteProvider:
@@ -106,8 +107,9 @@ class RemoteProvider:
         with suppress(*WRONG_SHAPE):
             reader.take_usage(said)
         error = reader.refusal(said, head.status_code, head.headers)
-        if isinstance(error, ModelError) and error.status in (400, 404, 422):
-            error.adjusted = self._adjust(body, failures.complaint_in(said))
+        complaint = failures.complaint_in(said)
+        if isinstance(error, ModelError) and (error.status in (400, 404, 422) or _TEMPLATE_REFUSED in complaint):
+            error.adjusted = self._adjust(body, complaint)
         raise error
 
     def _adjust(self, body: Body, complaint: str) -> bool:

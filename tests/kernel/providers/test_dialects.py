@@ -157,6 +157,24 @@ async def test_a_server_that_wants_reasoning_gets_it_even_where_there_was_none(c
         assert client.body(messages)["messages"][1]["reasoning_content"]
 
 
+@pytest.mark.parametrize(
+    "status, complaint",
+    [
+        (400, "Unexpected role 'user' after role 'tool'"),
+        (500, "Error: Jinja Exception: After the optional system message, conversation roles must alternate user and"),
+    ],
+)
+async def test_a_note_goes_inside_the_result_where_no_user_may_follow_one(openai, status, complaint):
+    refusal = failure(status, {"error": {"message": complaint}})
+    assert not (await openai.fail(refusal, messages=HELLO)).adjusted
+    asked = Message("assistant", "", (ToolCall("a", "t", "{}"),))
+    messages = [*HELLO, asked, Message("tool", "Found.", call_id="a"), Message("user", "Answer now.")]
+    assert (await openai.fail(refusal, messages=messages)).adjusted
+    assert openai.body(messages)["messages"][2:] == [
+        {"role": "tool", "tool_call_id": "a", "content": "Found.\n\nAnswer now."}
+    ]
+
+
 def test_gemini_gets_a_stand_in_for_the_signature_of_another_model_s_call(client_for):
     body = client_for("openai", provider="gemini").body([Message("assistant", "", (ToolCall("c", "search", "{}"),))])
     assert body["messages"][0]["tool_calls"][0]["extra_content"]["google"]["thought_signature"]
