@@ -15,6 +15,7 @@ from runs.kernel.terms.terms import INVENTED_ROLE
 from runs.kernel.text import Json
 from runs.timeline.wording import Words, describe_on_a_page, is_summary
 
+LONGEST_DRAWN_WAIT_MS = 1000
 _DECIDED_BY = {"error": ("guardrail", "model_error"), "killed": ("killed",), "limit": ("limit_exceeded",)}
 
 
@@ -39,6 +40,7 @@ class Row:
     words: Words
     start_ms: float
     duration_ms: float | None = None
+    left_out_ms: float = 0  # The part of its duration that the time axis skips.
     pending: bool = False
     result_seq: int | None = None
     nested: bool = False
@@ -103,9 +105,11 @@ class Timeline:
         self.rows: list[Row] = []
         self.lanes: dict[str, Lane] = {}
         self.started_at: float | None = None
+        self.left_out_ms = 0.0  # Of waits for a person, which would squeeze all the work into a sliver of the axis.
         self.private = False
         self.ended = False
         self.charges: dict[int, int | None] = {}  # By attempt, from receipts: a call that is cut off has no result.
+        self._last_ts = 0.0
         self._open: dict[tuple[str, int | str], Row] = {}
         self._changes: list[tuple[int, Row]] = []
         self._plan_reason: str | None = None
@@ -121,6 +125,7 @@ class Timeline:
         for event in events:
             self.seq += 1
             self.started_at = self.started_at or event.ts
+            self._shorten_wait(event.ts)
             payload = json.loads(event.payload)
             self.private |= payload.get("private") is True
             row = self._row_for(event, payload)
@@ -135,11 +140,29 @@ class Timeline:
 
     def outline(self) -> Outline:
         lanes = [replace(lane) for lane in self.lanes.values()]
-        awaits = any(kind == "approval" for kind, _ in self._open)
-        return Outline(self.seq, self.started_at, lanes, self._plan_reason, self._deciding_step, awaits)
+        return Outline(self.seq, self.started_at, lanes, self._plan_reason, self._deciding_step, self._awaits_a_person)
+
+    @property
+    def axis_zero(self) -> float:
+        """The moment from which the time axis counts."""
+        return (self.started_at or 0) + self.left_out_ms / 1000
+
+    @property
+    def _awaits_a_person(self) -> bool:
+        return any(kind == "approval" for kind, _ in self._open)
+
+    def _shorten_wait(self, ts: float) -> None:
+        """Only if nothing else was under way. A program that is open may be what waits."""
+        excess, self._last_ts = (ts - self._last_ts) * 1000 - LONGEST_DRAWN_WAIT_MS, ts
+        if excess <= 0 or not self._awaits_a_person:
+            return
+        if all(row.kind in ("approval_requested", "evaluation") or row.code for row in self._open.values()):
+            self.left_out_ms += excess
+            for row in self._open.values():
+                row.left_out_ms += excess
 
     def _row_for(self, event: Event, payload: Json) -> Row:
-        at_ms = (event.ts - (self.started_at or 0)) * 1000
+        at_ms = (event.ts - self.axis_zero) * 1000
         words = describe_on_a_page(event.kind, payload)
         row = Row(str(self.seq), self.seq, event.kind, self._lane(event.agent_id), words, at_ms)
         if _decides(event.kind, payload):
@@ -165,7 +188,7 @@ class Timeline:
         call.pending = False
         call.result_seq = result.seq
         call.words = words
-        call.duration_ms = result.start_ms - call.start_ms
+        call.duration_ms = result.start_ms - call.start_ms + call.left_out_ms
         self._changes.append((self.seq, call))
         return True
 

@@ -27,10 +27,11 @@ def _row(run_url: str, row: Row, key: str) -> str:
         classes += " nested"
     step = row.result_seq if row.kind == "evaluation" and row.result_seq else row.seq
     agent = f'<span class="agent">{escape(row.lane.agent_id)}</span>' if row.lane.number else ""
+    drawn_ms = row.duration_ms - row.left_out_ms if row.duration_ms else 0
     cost = money(row.running_cost) if row.running_cost else ""
     return (
         f'<li id="row-{key}" class="{classes}" data-seq="{step}" data-result="{row.result_seq or ""}"'
-        f' data-start="{row.start_ms:.0f}" data-took="{row.duration_ms or 0:.0f}">'
+        f' data-start="{row.start_ms:.0f}" data-took="{drawn_ms:.0f}">'
         f'<a href="{run_url}?step={step}" id="step-{key}">'
         f'<span class="what">{agent}<b>{escape(row.words.title)}</b> <span>{escape(row.words.detail)}</span></span>'
         f'<span class="track"><i></i></span>'

@@ -75,7 +75,7 @@ class LiveRun:
             replaced = rows_html(self._url, (row for row in rows if row.seq <= seq))
             added = rows_html(self._url, (row for row in rows if row.seq > seq))
             cursor = (
-                f'<i id="cursor" data-seq="{self.timeline.seq}" data-started="{self.timeline.started_at}" hidden></i>'
+                f'<i id="cursor" data-seq="{self.timeline.seq}" data-started="{self.timeline.axis_zero}" hidden></i>'
             )
             self._rendered[seq] = f'{replaced}<ol id="rows" hx-swap-oob="beforeend">{added}</ol>{cursor}'
         return self._rendered[seq]

@@ -29,8 +29,11 @@
     byId("axis").textContent = spell(span);
   }
 
+  let axisZero = byId("cursor").dataset.started;
   function placeBars() {
     let end = 1;
+    if (axisZero !== byId("cursor").dataset.started) span = 0; // A wait for a person has ended, and is drawn short.
+    axisZero = byId("cursor").dataset.started;
     for (const element of timeline.querySelectorAll(":is(#rows, .lanes) > [data-start]:not([style])")) {
       element.style.setProperty("--start", element.dataset.start);
       element.style.setProperty("--took", element.dataset.took);

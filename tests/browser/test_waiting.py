@@ -50,6 +50,21 @@ def test_a_card_comes_live_keeps_a_typed_note_and_tells_who_was_first(admin_page
     assert [event["kind"] for event in run.events()].count("approval_decided") == 3
 
 
+def test_a_long_wait_keeps_its_time_and_gives_the_axis_back(admin_page, tenant, model):
+    page = admin_page
+    run = tenant.start(tenant.agent({"approve": ["read_file"]}), model.script(look(), answer()))
+    page.goto(run.page)
+    expect(page.locator("#axis")).to_have_text("10 s")
+    page.get_by_role("button", name="Allow", exact=True).click()
+    expect(page.locator("#verdict")).to_contain_text("Answered.")
+    for _ in "live", "reloaded":
+        wait = page.locator(".row.approval_requested")
+        expect(wait).to_have_attribute("data-took", "1000")
+        expect(wait.locator(".took")).to_have_text(re.compile(r"^([5-9]|\d\d)[.\d]*\ss$"))
+        expect(page.locator("#axis")).to_have_text(re.compile("^[235] s$"))
+        page.reload()
+
+
 def test_deciding_one_card_moves_no_other(admin_page, tenant):
     page = admin_page
     source = "async def run(input):\n    return await pmap(read_file, ['a.txt', 'b.txt'])"
