@@ -51,6 +51,7 @@ class NewRun:
     id: str = field(default_factory=new_id)
     private: bool = False  # Even if its bundle is not.
     comparison: str | None = None  # Whose cost cap it shares.
+    is_listed: bool = True  # Among the playground's conversations, if it was set up as one of them.
 
     @property
     def payer(self) -> str:
@@ -76,7 +77,7 @@ class NewRun:
         return _sharing_a_cap(spec, self.comparison)
 
     def _open_session(self) -> int:
-        insert_session(self.session_id, self.caller, self.choice)
+        insert_session(self.session_id, self.caller, self.choice, is_listed=self.is_listed)
         return 0
 
     def _join_session(self) -> int:
@@ -128,14 +129,14 @@ class NewRun:
         return Repeated(earlier)
 
 
-def insert_session(session_id: str, caller: Caller, choice: SessionOptions) -> None:
+def insert_session(session_id: str, caller: Caller, choice: SessionOptions, *, is_listed: bool = True) -> None:
     row = {
         "id": session_id,
         "tenant_id": choice.tenant,
         "owner": caller.id,
         "created_at": tables.now(),
         "choice": json_text(choice),
-        "is_conversation": choice.playground and not choice.repl,
+        "is_conversation": is_listed and choice.playground and not choice.repl,
         "last_seq": 0,
     }
     with connection.cursor() as cursor:

@@ -5,8 +5,10 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from playground.conversations import CONVERSATIONS_SHOWN
 from tests.support.axe import serious_findings
 from tests.support.model_server import answer, call, look
+from tests.support.pages import Person, add_member
 from tests.support.planter import unique
 from tests.support.rig import workflow_files
 
@@ -132,6 +134,37 @@ def test_a_message_and_its_file_outlast_a_network_cut(planter, model, open_page)
     expect(page.locator(".said summary")).to_have_text("log.txt")
     expect(page.locator("#chips li")).to_have_count(0)
     assert script.heard[0].body["messages"][1]["content"].endswith("log.txt:\n```\nGröße <b>\n```")
+
+
+@pytest.mark.parametrize("kind, field", [("ClipboardEvent", "clipboardData"), ("DragEvent", "dataTransfer")])
+def test_a_pasted_or_dropped_file_is_attached(planter, open_page, kind, field):
+    page = open_page(f"{planter.url}/playground/")
+    page.get_by_label("Message").evaluate(
+        """(box, [kind, field]) => {
+            const carried = new DataTransfer();
+            carried.items.add(new File(["Two\\nlines"], "notes.txt"));
+            const name = kind === "DragEvent" ? "drop" : "paste";
+            box.dispatchEvent(new window[kind](name, { [field]: carried, bubbles: true, cancelable: true }));
+        }""",
+        [kind, field],
+    )
+    expect(page.locator("#chips li")).to_contain_text(["notes.txt · 9 characters"])
+    button(page, "Remove notes.txt").click()
+    expect(page.locator("#chips li")).to_have_count(0)
+
+
+def test_older_conversations_come_in_below_the_newer(tenant, model, open_page):
+    admin = Person(tenant.planter, tenant.planter.sign_in_link())
+    member, bundle = add_member(admin, tenant, unique("member")), tenant.agent()
+    openings = [f"No. {number} {model.script(answer()).cue}" for number in range(CONVERSATIONS_SHOWN + 2)]
+    for text in openings:
+        member.submit("/playground/", bundle=bundle, text=text)
+    page = open_page(f"{tenant.planter.url}/sign-in/")
+    page.context.add_cookies([{"name": k, "value": v, "url": tenant.planter.url} for k, v in member.cookies.items()])
+    page.goto(f"{tenant.planter.url}/playground/")
+    button(page, "Show older").click()
+    expect(page.locator("#conversations b")).to_have_text(openings[::-1])
+    expect(button(page, "Show older")).to_have_count(0)
 
 
 def test_a_long_conversation_pages_up_and_is_found_by_search(admin_page, tenant, model):

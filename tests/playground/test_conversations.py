@@ -8,7 +8,7 @@ import pytest
 
 from playground.attachments import Attachment, split_attachments, with_attachments
 from tests.support.model_server import answer, look
-from tests.support.pages import Person, fields_of, text_of
+from tests.support.pages import Person, add_member, fields_of, text_of
 from tests.support.planter import unique
 from tests.support.rig import host_document, workflow_files
 from tests.support.waiting import wait_for
@@ -182,3 +182,31 @@ def test_a_draft_is_saved_with_its_comments_and_never_undoes_a_newer_version_una
     script = model.script(answer())
     tenant.start(bundle, script).ended()
     assert "You are a draft." in str(script.heard[0].body)
+
+
+def test_a_partial_answer_is_marked_in_the_conversation_and_in_its_list(member, tenant, model):
+    script = model.script(look(), answer("So far."))
+    page = member.get(say(member, bundle=tenant.agent({"max_steps": 2}), workspace="work", text=script.cue))
+    assert "This answer is partial." in text_of(page)
+    assert "partial" in text_of(member.get("/playground/conversations/"))
+
+
+def test_a_test_of_guardrails_adds_no_conversation(member, tenant):
+    started = member.submit(f"/bundles/{tenant.agent(budget={'wall_seconds': 1})}/drills/", tenant=tenant.id)
+    assert started.status_code == 302
+    assert "href" not in member.get("/playground/conversations/").text
+
+
+def test_a_former_administrator_cannot_go_on_in_a_folder_of_the_server(admin, tenant, model, tmp_path):
+    name, where = unique("boss"), unique("folder")
+    person = add_member(admin, tenant, name)
+    user = f"from django.contrib.auth.models import User; User.objects.filter(username='{name}')"
+    tenant.planter.python(f"{user}.update(is_superuser=True)")
+    (tmp_path / "a.txt").write_text("Not for members.")
+    person.submit("/playground/workspaces/", do="add", name=where, location=str(tmp_path))
+    path = say(person, workspace=where, text=model.script(look(), answer()).cue)
+    run = re.search(r'data-url="/runs/(\w+)/"', person.get(path).text)[1]
+    tenant.planter.python(f"{user}.update(is_superuser=False)")
+    follow_up = model.script(look(), answer())
+    assert person.submit(path, text=follow_up.cue).is_client_error and follow_up.heard == []
+    assert person.submit(f"/playground/again/{run}/").status_code in (403, 422)

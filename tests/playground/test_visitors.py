@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from tests.support.model_server import answer, call, failure, look
-from tests.support.pages import Person
+from tests.support.pages import Person, add_member
 from tests.support.rig import PRICED
 from tests.support.sockets import FORBIDDEN, page_socket, read_to_the_end
 from tests.support.waiting import wait_for
@@ -139,3 +139,26 @@ async def test_a_visitor_never_sees_the_model_server_s_address_or_the_credential
     assert "The model could not be used." in seen
     assert [word for word in (httpx.URL(model.url).netloc.decode(), "our-vault", "OUR_VARIABLE") if word in seen] == []
     assert f"visitor's run {page.split('/')[2]}" in planter.log.read_text()
+
+
+def test_continuing_takes_a_visitor_s_quota_and_a_refusal_stays_in_the_conversation(start_planter):
+    planter = start_planter()
+    set_controls(planter, visitor_hourly_runs=1)
+    visitor = Person(planter)
+    page = visitor.play(drill="outage")
+    page_once_ended(visitor, page)
+    refused = visitor.submit(f"/playground/continue/{page.split('/')[2]}/")
+    assert refused.status_code == 429 and "used this hour" in refused.text and 'id="turns"' in refused.text
+
+
+def test_signing_in_with_no_tenant_does_not_lift_the_day_s_share(start_planter, model):
+    planter = start_planter()
+    planter.configure(playground=True, **PRICED)
+    set_controls(planter, playground_daily_microusd=70_000)
+    admin = Person(planter, planter.sign_in_link())
+    former_member = add_member(admin, planter.tenant(), "former")
+    planter.python("from django.contrib.auth.models import User; User.objects.get(username='former').tenants.clear()")
+    visitor, script = Person(planter), model.script(answer(usage=(500, 3000)))
+    page_once_ended(former_member, former_member.play(text=script.cue))
+    assert "share of the model" in page_once_ended(visitor, visitor.play(text=script.cue))
+    assert len(script.heard) == 1

@@ -1,5 +1,6 @@
 """The page "Test my guardrails": every drill against one bundle, under the real policy."""
 
+from dataclasses import replace
 from urllib.parse import urlencode
 
 from asgiref.sync import async_to_sync
@@ -31,7 +32,7 @@ def test_guardrails(request: HttpRequest, name: str) -> HttpResponse:
             Menu(caller, picks).but(model=DRILL_PREFIX + key).new_run(MESSAGE, address_of_request(request))
             for key in drills
         ]
-        started = [async_to_sync(service.start_run)(new).run_id for new in news]
+        started = [async_to_sync(service.start_run)(replace(new, is_listed=False)).run_id for new in news]
         return redirect(f"{request.path}?{urlencode({'run': started}, doseq=True)}")
     wanted = request.GET.getlist("run")[: len(JUDGES)]
     runs = (
