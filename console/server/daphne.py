@@ -26,6 +26,9 @@ class CappedRequest(WebRequest):  # type: ignore[misc]
 
     _received = 0
 
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args, parsePOSTFormSubmission=False)  # Django does that, and Twisted's copy goes nowhere.
+
     def handleContentChunk(self, data: bytes) -> None:
         room = settings.DATA_UPLOAD_MAX_MEMORY_SIZE + 1 - self._received
         self._received += len(data)
