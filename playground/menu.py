@@ -93,7 +93,7 @@ class Menu:
 
     @cached_property
     def places(self) -> dict[str, WorkspaceRef]:
-        return places_for(self.tenant, operator=not self.is_visitor)
+        return places_for(self.tenant, visitor=self.is_visitor)
 
     @cached_property
     def places_elsewhere(self) -> list[Workspace]:

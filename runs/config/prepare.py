@@ -204,9 +204,9 @@ def bundles_for(choice: SessionOptions) -> dict[str, Pinned]:
     return offered | {name: Pinned(id, config) for name, id, config in installs}
 
 
-def places_for(tenant: str | None, *, operator: bool = False) -> dict[str, WorkspaceRef]:
+def places_for(tenant: str | None, *, visitor: bool = False) -> dict[str, WorkspaceRef]:
     """A tenant's workspaces, or the operator's own, then the demos, by name."""
-    rows = Workspace.objects.filter(tenant=tenant) if tenant or operator else Workspace.objects.none()
+    rows = Workspace.objects.none() if visitor and not tenant else Workspace.objects.filter(tenant=tenant)
     own = [WorkspaceRef(w.name, w.git or w.path, bool(w.git), tuple(w.mount_list)) for w in rows]
     folders = sorted(folder for folder in Path(settings.DEMO_WORKSPACES).iterdir() if folder.is_dir())
     return {place.name: place for place in (*own, *(WorkspaceRef(DEMO_PREFIX + f.name, str(f)) for f in folders))}
@@ -232,7 +232,7 @@ def _named_place(choice: SessionOptions) -> WorkspaceRef | None:
         return WorkspaceRef(Path(choice.folder).name, choice.folder)
     if choice.workspace is None:
         return None
-    places = places_for(choice.tenant, operator=not choice.visitor)
+    places = places_for(choice.tenant, visitor=choice.visitor)
     if choice.workspace not in places:
         known = suggestion(choice.workspace, places) or f" (known: {', '.join(places)})"
         raise Refusal("workspace/unknown", f"No workspace is called {choice.workspace:.80}{known}.")

@@ -4,6 +4,8 @@ from playwright.sync_api import expect
 
 from tests.support.axe import serious_findings
 from tests.support.model_server import answer, hang
+from tests.support.pages import Person
+from tests.support.planter import unique
 from tests.support.rig import PRICED, agent_files
 
 
@@ -54,6 +56,21 @@ def test_one_message_goes_to_two_prompts_and_the_better_is_promoted(planter, mod
     expect(page.locator(".side-by-side [data-meter=cost]", has_text="reserved")).to_have_count(2)
     page.get_by_role("button", name="Kill all").click()
     expect(page.locator(".side-by-side .pill", has_text="killed")).to_have_count(2)
+
+
+def test_the_playground_s_picks_come_along_and_none_is_swapped_for_another(planter, admin_page, tmp_path):
+    page, name = admin_page, unique("folder")
+    Person(planter, planter.sign_in_link()).submit("/playground/workspaces/", do="add", name=name, location=tmp_path)
+    page.goto(f"{planter.url}/playground/?workspace={name}")
+    page.get_by_role("main").get_by_role("link", name="Compare", exact=True).click()
+    expect(page.get_by_label("Workspace").locator(":checked")).to_have_text(name)
+
+    page.goto(f"{planter.url}/compare/new/?workspace=gone&model=retired&message=Hello")
+    expect(page.get_by_label("Workspace").locator(":checked")).to_have_text("gone (not available)")
+    expect(variant(page, "A").get_by_label("Model")).to_have_value("retired")
+    page.get_by_role("button", name="Start", exact=True).click()
+    expect(page.get_by_role("alert").first).to_contain_text("No workspace is called gone")
+    expect(page.get_by_label("Workspace")).to_have_value("gone")
 
 
 def test_a_run_is_saved_as_a_task_and_a_set_goes_out_and_in(planter, tenant, model, admin_page, tmp_path):

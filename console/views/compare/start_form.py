@@ -33,6 +33,13 @@ class OpenChoice(forms.ChoiceField):
         return True
 
 
+def keep_in_sight(field: forms.Field, picked: str | None) -> None:
+    """A browser would show the first choice in place of one that is not on offer, and send that."""
+    assert isinstance(field, forms.ChoiceField)
+    if picked and not forms.ChoiceField.valid_value(field, picked):
+        field.choices = [(picked, f"{picked:.60} (not available)"), *field.choices]  # type: ignore[misc]
+
+
 def prompt_field(number: int) -> forms.CharField:
     attributes = {"rows": 8, "class": "code", "aria-label": f"Prompt of {Variant(number=number).letter}"}
     return forms.CharField(required=False, strip=False, widget=forms.Textarea(attributes))
@@ -70,6 +77,9 @@ class StartForm(forms.Form):
             self.fields[f"bundle{number}"] = OpenChoice(label="Bundle", required=not number, choices=unused + versions)
             self.fields[f"model{number}"] = OpenChoice(label="Model", required=False, choices=models)
             self.fields[f"prompt{number}"] = prompt_field(number)
+        for name, field in self.fields.items():
+            if isinstance(field, OpenChoice):
+                keep_in_sight(field, self[name].value())
 
     def _offer(self, name: str, choices: Choices) -> None:
         field = self.fields[name]

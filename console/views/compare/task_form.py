@@ -4,7 +4,7 @@ from typing import Any
 
 from django import forms
 
-from console.views.compare.start_form import OpenChoice, workspace_choices
+from console.views.compare.start_form import OpenChoice, keep_in_sight, workspace_choices
 from console.views.guarded_form import GuardedForm
 from runs.comparing.checks import KINDS, MOST_CHECKS, kind_of, text_of
 from runs.comparing.tasks import TaskSpec
@@ -37,10 +37,8 @@ class TaskForm(GuardedForm, forms.Form):
 
     def __init__(self, tenant: str | None, data: Any, task: TaskSpec, set_name: str) -> None:
         super().__init__(data, initial=_initial(task) | {"set": set_name})
-        places = dict(workspace_choices(tenant))
-        if task.workspace:
-            places.setdefault(task.workspace, f"{task.workspace} (missing)")
-        self.fields["workspace"] = OpenChoice(required=False, choices=list(places.items()))
+        self.fields["workspace"] = OpenChoice(required=False, choices=workspace_choices(tenant))
+        keep_in_sight(self.fields["workspace"], task.workspace)
         self._rows = range(min(MOST_CHECKS, len(task.checks) + _SPARE_CHECKS))
         for row in self._rows:
             kinds = forms.Select({"aria-label": f"Kind of check {row + 1}"})
