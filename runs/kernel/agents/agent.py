@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
-from runs.kernel.agents.guardrails import STALLED, BudgetGuard, LoopDetector, RequiredTool
+from runs.kernel.agents.guardrails import STALLED, STALLED_BEFORE_READING, BudgetGuard, LoopDetector, RequiredTool
 from runs.kernel.agents.read_on import next_page_tool
 from runs.kernel.agents.steps import Steps
 from runs.kernel.agents.structured import StructuredAnswer
@@ -175,14 +175,17 @@ class Agent:
 
     async def _use_all(self, reply: Reply) -> None:
         news = [await self._use(call, was_cut=reply.cut and call is reply.calls[-1]) for call in reply.calls]
-        if not any(news) and self._may_be_asked_to_talk():
-            self.branch.add("note", STALLED)
+        if not any(news):
+            self._prod()
 
-    def _may_be_asked_to_talk(self) -> bool:
-        """Not where its words would be sent back, nor where it has been told something since its last result."""
-        if not self.required.met or self._structured or self.conversation.wrap_up:
-            return False
-        return self.branch.peek() is None and self.conversation.said[-1].message.role == "tool"
+    def _prod(self) -> None:
+        """Unless it has been told something since its last result, or must answer now in any case."""
+        if self.branch.peek() or self.conversation.said[-1].message.role != "tool" or self.conversation.wrap_up:
+            return
+        if not self.required.met:
+            self.branch.add("note", STALLED_BEFORE_READING.format(tool=self.required.tool))
+        elif self._structured is None:  # Its words would be sent back, as not fitting the schema.
+            self.branch.add("note", STALLED)
 
     async def _use(self, call: ToolCall, *, was_cut: bool) -> bool:
         """False if it only repeated a call, and got the same result."""

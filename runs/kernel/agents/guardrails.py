@@ -16,10 +16,9 @@ REPEAT_WARNING = (
     "Use what you have, or try something different.]"
 )
 # A small model passes over words in a tool's result, and makes the call again. It does answer a question.
-STALLED = (
-    "That result is the same as before. What does it tell you about your task? "
-    "Say so in your own words before you go on."
-)
+_SAME = "That result is the same as before."
+STALLED = f"{_SAME} What does it tell you about your task? Say so in your own words before you go on."
+STALLED_BEFORE_READING = f"{_SAME} Make a different call now, of {{tool}}."
 
 
 class RequiredTool:

@@ -141,6 +141,14 @@ async def test_a_step_that_learns_nothing_is_followed_by_a_question(rig, model, 
     assert (last == {"role": "user", "content": STALLED}) == is_asked
 
 
+async def test_one_that_stalls_before_it_has_read_is_sent_to_read(rig, model):
+    script = model.script(call("list_files", {}), call("list_files", {}), look(), answer())
+    run = await rig.start(agent({"require_tool": "read_file"}), script)
+    assert (run.ending.outcome, run.ending.withheld) == ("ok", 0)
+    assert script.heard[2].body["messages"][-1]["content"].endswith("a different call now, of read_file.")
+    assert script.heard[2].body["tool_choice"]["function"]["name"] == "read_file"
+
+
 async def test_a_continued_run_is_not_asked_that_question_again(rig, model):
     script = model.script(look("a.txt"), look("a.txt"), hang(), answer())
     run = rig.start(agent(), script)
