@@ -22,7 +22,8 @@ _TITLES: dict[Verdict, str] = {
     "too_few": "Too few runs to tell",
 }
 _COUNTED = frozenset({State.PASSED, State.FAILED})
-_LIMIT_STOPS = frozenset({"limit", "wall_budget", "max_steps", "partial"})
+# A run that a person killed is not counted, so `killed` is the loop detector or the token budget.
+_LIMIT_STOPS = frozenset({"limit", "wall_budget", "max_steps", "partial", "killed"})
 
 
 class Result(NamedTuple):

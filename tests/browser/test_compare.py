@@ -44,6 +44,8 @@ def test_one_message_goes_to_two_prompts_and_the_better_is_promoted(planter, mod
     page.get_by_role("button", name="Start", exact=True).dblclick()
     expect(page.locator("#difference pre ins")).to_have_text("499")
     expect(variant(page, "A")).to_contain_text("It is five.")
+    page.get_by_text("How the prompt of B differs").click()
+    expect(page.locator(".prompt-change pre ins")).to_have_text("Be exact")
     page.get_by_role("button", name="Promote B").click()
     expect(page.get_by_role("status").first).to_contain_text("is pinned")
     assert len(script.heard) == 2 and tenant.start(name, script).ended()["answer"] == "It is 499."

@@ -40,6 +40,11 @@ def test_no_prompt_of_a_bundle_that_is_only_open_to_the_playground(member):
     bundles.set_open_to_visitors(bundles.store(load_bundle(agent_files(), "theirs"), "bo"), True, "bo")
     assert member.get("/compare/new/prompt/0/?bundle0=code-reviewer").status_code == 200
     assert member.get("/compare/new/prompt/0/?bundle0=theirs").status_code == 422
+    comparison = store_comparison(["+ -"] * 2, tenant_id="ours")
+    for number, prompt in enumerate(["Hidden.", "Hidden too."]):
+        version = bundles.keep_version(load_bundle(agent_files() | {"prompt.md": prompt}, "theirs"), "bo")
+        comparison.variants.filter(number=number).update(version=version)
+    assert "Hidden" not in member.get(comparison.get_absolute_url()).text
 
 
 def test_a_refused_form_keeps_what_was_typed_and_starts_nothing(member):

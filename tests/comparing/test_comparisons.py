@@ -89,6 +89,12 @@ def test_the_cap_holds_however_many_run_at_once(tenant, model):
     assert report["charged_microusd"] == 3 * one_call and len(script.heard) == 1 + 3
 
 
+def test_a_run_that_loops_counts_as_a_limit_stop(tenant, model):
+    script, name = model.script(look()), tenant.agent()
+    report = ended(tenant.api, start(tenant, [{"bundle": name}] * 2, [{"message": script.cue}]))
+    assert [(each["passed"], each["limit_stops"]) for each in report["variants"]] == [(0, 1), (0, 1)]
+
+
 def test_a_tenant_s_pause_holds_it_up_and_its_budget_stops_it(planter, tenant, model):
     script = model.script(answer())
     planter.admin.patch(tenant.path, json={"paused": True, "daily_microusd": 1})

@@ -12,7 +12,7 @@ from console.views.base import signed_in
 from console.views.compare.chart import chart_of
 from console.views.compare.grid_rows import rows_html
 from console.views.compare.scope import Scope, set_url
-from console.views.compare.side_by_side import Column, column_of, described, difference
+from console.views.compare.side_by_side import Column, column_of, described, difference, prompt_changes
 from runs.access import Caller, caller_of
 from runs.comparing import comparisons, promotion, task_sets, tasks
 from runs.comparing.results import Grid
@@ -103,7 +103,8 @@ def _is_poll(request: HttpRequest) -> bool:
 def _respond(request: HttpRequest, caller: Caller, comparison: Comparison, view: str, context: Json) -> HttpResponse:
     context |= {"comparison": comparison, "view": f"compare/{view}.html", "poll_seconds": 2 if view == "grid" else 1}
     if not _is_poll(request):
-        return render(request, "compare/comparison.html", context | _promoting(caller, comparison))
+        context |= _promoting(caller, comparison) | {"prompts": prompt_changes(caller, comparison)}
+        return render(request, "compare/comparison.html", context)
     if comparison.is_live:
         return render(request, "compare/results.html", context)
     return HttpResponse(headers={"HX-Refresh": "true"})

@@ -1,4 +1,4 @@
-"""One task's runs next to each other, and the difference between two of their answers."""
+"""One task's runs next to each other, and the differences between answers and between prompts."""
 
 import difflib
 import re
@@ -10,9 +10,11 @@ from django.utils.safestring import SafeString, mark_safe
 from runs.access import Caller
 from runs.comparing.checks import KINDS, Check, kind_of, text_of
 from runs.comparing.grading import answer_of
+from runs.comparing.variants import offered_to
+from runs.kernel.documents.bundle import PROMPT_FILE
 from runs.kernel.text import Json
 from runs.kernel.tools.diff import shared_ends
-from runs.models import ComparedTask, Run, Trial, Variant
+from runs.models import ComparedTask, Comparison, Run, Trial, Variant
 from runs.timeline import steps
 from runs.timeline.fold import Row
 from runs.timeline.usage import Gauge, meters_of
@@ -55,6 +57,17 @@ def column_of(caller: Caller, task: ComparedTask, variant: Variant, trial: Trial
 def _under(cap: int, meter: Gauge) -> Gauge:
     """A run with no cost limit of its own still has the comparison's."""
     return replace(meter, cap=cap) if meter.name == "Cost" and meter.cap is None and cap else meter
+
+
+def prompt_changes(caller: Caller, comparison: Comparison) -> dict[str, SafeString]:
+    """By letter, against the baseline's: of the variants that are other versions of its bundle."""
+    baseline, *others = comparison.variants.select_related("version")
+    name = baseline.version.name
+    if name not in offered_to(caller, comparison.tenant_id):  # Its prompt is not the caller's to read.
+        return {}
+    before = baseline.version.files.get(PROMPT_FILE, "")
+    prompts = {each.letter: each.version.files.get(PROMPT_FILE, "") for each in others if each.version.name == name}
+    return {letter: difference(before, prompt) for letter, prompt in prompts.items() if prompt != before}
 
 
 def difference(before: str, after: str) -> SafeString:
