@@ -14,7 +14,7 @@ from runs import budgets
 from runs.access import caller_of
 from runs.config import policy
 from runs.kernel.text import Json
-from runs.models import Tenant
+from runs.models import Workspace
 from runs.models.fields import id_floor
 from runs.models.run import RunQuerySet
 from runs.timeline.formats import count, money
@@ -137,7 +137,7 @@ def _first_steps(request: HttpRequest) -> Json | None:
     done = {
         "drill": caller_of(request).runs().exists(),
         "model": any(provider["source"] == "llm" for provider in installed),
-        "tenant": Tenant.objects.exists(),
+        "workspace": Workspace.objects.exists(),
         "password": request.user.is_authenticated and request.user.has_usable_password(),
     }
     return None if done["model"] and done["password"] else done

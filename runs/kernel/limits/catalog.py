@@ -37,7 +37,7 @@ class Limit:
 # fmt: off
 GROUPS: dict[str, list[Limit]] = {
     "Time": [
-        Limit("run_duration_ms", "The whole run, from preflight on, waits included.",
+        Limit("run_duration_ms", "The whole run, from preflight on. Only a wait for a person is left out.",
               unit="ms", default=30_000, ceiling=1_800_000),
         Limit("workflow_timeout_ms", "The workflow, built-in or not, on a clock of its own.",
               unit="ms", default=30_000, ceiling=1_800_000),
