@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 
 from runs.kernel.errors import UnusableCall
 from runs.kernel.gate.gate import Gate
@@ -35,6 +36,18 @@ class Toolbox:
         if not isinstance(args, dict):
             raise UnusableCall(f"The arguments of {name} must be one complete JSON object. The call was not run.")
         return self.tools[name], self.tools[name].parse(args)
+
+    def check_leniently(self, name: str, args: object) -> tuple[Tool, Json, str]:
+        """A weak model invents an argument, and keeps to it however often it is refused. A built-in read does no harm
+        without it. The third value tells the model what was left out."""
+        tool = self.tools.get(name)
+        if tool and tool is BUILT_IN.get(name) and tool.effect == "read" and isinstance(args, dict):
+            known = tool.parameters["properties"]
+            if invented := ", ".join(key for key in args if key not in known):
+                remark = f"\n[{name} has no {cut(invented, 200)}, so that was left out. It takes {', '.join(known)}.]"
+                with suppress(UnusableCall):
+                    return tool, tool.parse({key: args[key] for key in args if key in known}), remark
+        return *self.check(name, args), ""
 
 
 def arguments_of(call: ToolCall) -> Json | str:

@@ -93,6 +93,12 @@ async def test_a_later_message_may_cite_what_an_earlier_one_read(rig, model):
     assert (second.ending.outcome, faults(second)) == ("ok", [])
 
 
+async def test_a_read_with_an_invented_argument_counts_as_seen(rig, model):
+    script = model.script(call("read_file", {"path": "a.txt", "numbered": True}), review(finding(file="a.txt")))
+    run = await rig.start(finder(), script)
+    assert (run.ending.outcome, faults(run)) == ("ok", [])
+
+
 async def test_findings_are_not_held_to_lines_where_planter_cannot_tell_what_was_seen(rig, model):
     run = await rig.start(finder({"tools": []}), model.script(review(finding())))
     assert run.ending.result["findings"] == [finding()]

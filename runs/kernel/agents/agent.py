@@ -194,7 +194,7 @@ class Agent:
             use.refuse(self._cut_off(call))
             return True
         try:
-            tool, parsed = self.toolbox.check(call.name, use.args)
+            tool, parsed, left_out = self.toolbox.check_leniently(call.name, use.args)
         except UnusableCall as unusable:
             use.refuse(unusable.message)
             return True
@@ -206,7 +206,7 @@ class Agent:
         if tool.effect == "write":
             self.conversation.unread.clear()  # The same call may now give something else.
         repeats = await self._loops.admit(tool.name, parsed, recorded)
-        use.remark = repeats.saw
+        use.remark = lambda result: left_out + repeats.saw(result)
         if repeats.may_repeat:
             use.facts["workspace"] = repeats.workspace
         await use.run(tool, parsed)

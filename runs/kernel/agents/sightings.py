@@ -80,6 +80,6 @@ class Sightings:
 
 def _path_in(arguments: str) -> str:
     try:
-        return str(READ_FILE.parse(from_json(arguments))["path"])
-    except (ValueError, UnusableCall):
+        return str(READ_FILE.parse({"path": from_json(arguments)["path"]})["path"])
+    except (ValueError, LookupError, UnusableCall):
         return ""

@@ -166,8 +166,9 @@ async def test_a_continued_run_is_not_asked_that_question_again(rig, model):
         ("read_file", "[" * 5000, "one complete JSON object"),
         ("read_file", '{"path": ' + "[" * 300 + "]" * 300 + "}", "one complete JSON object"),
         ("read_file", {"start": 1}, "path"),
+        ("read_file", {"paht": "a.txt"}, "did you mean path"),
     ],
-    ids=["unknown tool", "cut off", "endless nesting", "deep nesting", "missing argument"],
+    ids=["unknown tool", "cut off", "endless nesting", "deep nesting", "missing argument", "misspelt argument"],
 )
 async def test_an_unusable_call_is_explained_and_counted(rig, model, tool, arguments, told):
     script = model.script(call(tool, arguments), answer())
@@ -175,6 +176,14 @@ async def test_an_unusable_call_is_explained_and_counted(rig, model, tool, argum
     assert told in script.results[0]
     assert (run.ending.outcome, run.ending.peaks["protocol_errors"]) == ("ok", 1)
     assert run.ending.usage["calls"] == {"llm_request": 2}
+
+
+async def test_an_invented_argument_is_left_out_of_a_read_but_stops_a_write(rig, model):
+    writing = call("write_file", {"path": "new.txt", "content": "More.", "append": True})
+    script = model.script(call("read_file", {"path": "a.txt", "line": 1}), writing, answer())
+    await rig.start(agent({"tools": ["read_file", "write_file"]}), script, read_only=False)
+    assert script.results[0].startswith("1\t") and "read_file has no line, so that was left out" in script.results[0]
+    assert "was not run. append: unknown key" in script.results[1]
 
 
 async def test_a_kill_hangs_up_and_names_who_asked(rig, model):
