@@ -1,5 +1,6 @@
 """All that is settled before a run starts. Terms are frozen, and shared by every run that starts under them."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -180,9 +181,11 @@ class Terms:
     @cached_property
     def may_write_files(self) -> bool:
         """Whether the session needs a private copy of its workspace."""
-        bundles = [self.root, *self.installs.values()]
+        bundle = self.root.bundle
+        is_on_its_own = bundle.manifest.workflow and not re.search(r"\bagent\b", bundle.entry_source)
+        bundles = [self.root] if is_on_its_own else [self.root, *self.installs.values()]
         declared = {name for installed in bundles for name in installed.bundle.manifest.tool_names}
-        if self.root.bundle.name == PARENT and self.parent.dynamic_roles:
+        if bundle.name == PARENT and self.parent.dynamic_roles:
             declared |= BUILT_IN.keys()
         return not self.read_only and any(self.effects[name] == "write" for name in declared & self._workspace_tools)
 

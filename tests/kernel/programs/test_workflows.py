@@ -244,3 +244,10 @@ async def test_a_workflow_cannot_catch_the_lower_deadline_of_another_model(rig, 
         flow("try:\n    await llm('Hi', model='slow')\nexcept BaseException:\n    return 1"), input={}
     )
     assert (run.ending.outcome, run.of("limit_exceeded")[0]["value"]) == ("limit", 150)
+
+
+@pytest.mark.parametrize(("body", "is_copied"), [("return 1", False), ("start = agent", True)])
+async def test_only_a_workflow_that_can_start_a_writer_gets_a_private_copy(rig, body, is_copied):
+    writer = agent({"tools": ["write_file"]})
+    run = await rig.start(flow(body), installs=[writer], read_only=False)
+    assert (run.ending.outcome, any(rig.home.glob("copies/*"))) == ("ok", is_copied)
