@@ -4,6 +4,7 @@ times what the database does. Rows go in many to a statement: each statement han
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 from django.db import connection
@@ -15,13 +16,14 @@ from runs.kernel.record.ending import Ending
 from runs.kernel.text import Json
 from runs.models import Event, Receipt, Run, Session, TranscriptEntry
 from runs.models.fields import json_text
+from runs.models.money import RECEIPT_FIELDS
 from runs.notices import causes
 from runs.tracing import outbox
 
 EntryRow = tuple[Any, ...]  # A `transcript.Entry` whose data is JSON text.
 _CHUNK_SIZES = (128, 64, 32, 16, *range(8, 0, -1))
-_RECEIPT_FIELDS = ledger.Receipt._fields
-_SETTLED = [name for name in _RECEIPT_FIELDS if not name.startswith(("attempt", "agent_id", "model", "reserved_"))]
+_receipt_values = attrgetter(*RECEIPT_FIELDS)
+_SETTLED = [name for name in RECEIPT_FIELDS if not name.startswith(("attempt", "agent_id", "model", "reserved_"))]
 _REPLACE_RECEIPT = f"(run_id, attempt) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in _SETTLED)}"
 
 
@@ -73,8 +75,8 @@ def insert_entries(cursor: CursorWrapper, rows: Sequence[EntryRow]) -> None:
 
 def upsert_receipts(cursor: CursorWrapper, rows: Iterable[tuple[str, str, ledger.Receipt]]) -> None:
     """Each with its run's id and its day. Only `Postings` calls this, which keeps `Spend` in step."""
-    values = [(run_id, day, *receipt) for run_id, day, receipt in rows]
-    insert(cursor, Receipt._meta.db_table, ("run_id", "day", *_RECEIPT_FIELDS), values, _REPLACE_RECEIPT)
+    values = [(run_id, day, *_receipt_values(receipt)) for run_id, day, receipt in rows]
+    insert(cursor, Receipt._meta.db_table, ("run_id", "day", *RECEIPT_FIELDS), values, _REPLACE_RECEIPT)
 
 
 def close_run(cursor: CursorWrapper, run_id: str, session_id: str, last_seq: int, ending: Ending) -> None:

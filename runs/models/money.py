@@ -1,3 +1,4 @@
+from dataclasses import fields
 from typing import Any
 
 from django.db import models
@@ -8,6 +9,8 @@ from django.utils import timezone
 from runs.kernel.record import ledger
 from runs.models.run import Run
 from runs.models.tenant import Tenant
+
+RECEIPT_FIELDS = tuple(field.name for field in fields(ledger.Receipt))
 
 
 class Receipt(models.Model):
@@ -37,7 +40,7 @@ class Receipt(models.Model):
         return f"attempt {self.attempt}"
 
     def load(self) -> ledger.Receipt:
-        return ledger.Receipt(*(getattr(self, name) for name in ledger.Receipt._fields))
+        return ledger.Receipt(*(getattr(self, name) for name in RECEIPT_FIELDS))
 
 
 class Spend(models.Model):

@@ -6,6 +6,7 @@ unless a server reports more than the output cap and the size of the request all
 
 import itertools
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from runs.kernel.limits.meters import Meters
@@ -22,7 +23,8 @@ UNITS: dict[str, Unit] = {COST: "microusd", TOKENS: "tokens"}
 Basis = Literal["held", "measured", "upper_bound", "free"]
 
 
-class Receipt(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Receipt:
     """One attempt. While it is held, it is charged in full: that stands if the process dies."""
 
     attempt: int
@@ -152,7 +154,8 @@ def measured(held: Receipt, prices: Prices | None, usage: Usage) -> Receipt:
     saved = 0
     if prices and (usage.cache_read or usage.cache_write):
         saved = prices.charge(Usage(usage.prompt, usage.completion)) - (charge or 0)
-    return held._replace(
+    return replace(
+        held,
         basis="measured",
         charged_tokens=usage.prompt + usage.completion,
         charged_microusd=charge,
@@ -165,11 +168,11 @@ def measured(held: Receipt, prices: Prices | None, usage: Usage) -> Receipt:
 
 
 def free(held: Receipt) -> Receipt:
-    return held._replace(basis="free", charged_tokens=0, charged_microusd=None if held.reserved_microusd is None else 0)
+    return replace(held, basis="free", charged_tokens=0, charged_microusd=None if held.reserved_microusd is None else 0)
 
 
 def unmeasured(held: Receipt, prompt_estimate: int = 0, completion_estimate: int = 0) -> Receipt:
-    return held._replace(basis="upper_bound", prompt_tokens=prompt_estimate, completion_tokens=completion_estimate)
+    return replace(held, basis="upper_bound", prompt_tokens=prompt_estimate, completion_tokens=completion_estimate)
 
 
 def overrun(held: Receipt, prices: Prices | None, usage: Usage | None) -> Receipt:
@@ -177,7 +180,7 @@ def overrun(held: Receipt, prices: Prices | None, usage: Usage | None) -> Receip
     known = measured(held, prices, usage or Usage(0, 0))
     microusd = None if held.reserved_microusd is None else max(held.reserved_microusd, known.charged_microusd or 0)
     tokens = max(held.reserved_tokens, known.charged_tokens)
-    return known._replace(basis="upper_bound", charged_tokens=tokens, charged_microusd=microusd, saved_microusd=0)
+    return replace(known, basis="upper_bound", charged_tokens=tokens, charged_microusd=microusd, saved_microusd=0)
 
 
 def usage_of(receipts: Iterable[Receipt], limits: Mapping[str, int | None], calls: Mapping[str, int]) -> Json:
