@@ -35,7 +35,7 @@ class Client:
         self, url: str, body: bytes | None, more_headers: dict[str, str] | None = None
     ) -> AsyncIterator[tuple["Response", AsyncIterator[bytes]]]:
         """The response, whatever its status, and its bytes. No body makes it a GET."""
-        headers = self._next_headers() | (more_headers or {})
+        headers = self._sendable_headers() | (more_headers or {})
         async with (await current_pool()).exchange(self.target, url, headers, body) as (head, chunks):
             if _LLAMA_CPP in head.headers.raw:
                 self.target.quirks.keeps_connections = PRESETS["llamacpp"].keeps_connections
@@ -57,10 +57,10 @@ class Client:
         except WRONG_SHAPE:
             return None
 
-    def _next_headers(self) -> dict[str, str]:
+    def _sendable_headers(self) -> dict[str, str]:
         if not all(value.isascii() for value in self._headers.values()):
             raise failures.unsendable_key(self.target)
-        return self._headers if self.target.quirks.keeps_connections else self._headers | {"connection": "close"}
+        return self._headers
 
 
 def _own_headers(target: Target) -> dict[str, str]:

@@ -28,16 +28,17 @@ _TLS = httpx.create_ssl_context()
 
 class Pool:
     def __init__(self) -> None:
-        connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_SECONDS, ssl=_TLS)
-        self._session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
-        self._routes: dict[str, tuple[httpx.URL, AiohttpTransport]] = {}
+        self._keeping = _session(aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_SECONDS, ssl=_TLS))
+        # Apart, or a server that drops its connections would get the one that was kept before that was known.
+        self._closing = _session(aiohttp.TCPConnector(limit=0, force_close=True, ssl=_TLS))
+        self._routes: dict[tuple[str, bool], tuple[httpx.URL, AiohttpTransport]] = {}
 
     @asynccontextmanager
     async def exchange(
         self, target: Target, url: str, headers: dict[str, str], body: bytes | None
     ) -> AsyncIterator[tuple[httpx.Response, AsyncIterator[bytes]]]:
         """The response and its bytes. Leaving before their end closes the connection. No body makes it a GET."""
-        address, transport = self._routes.get(url) or self._route(target, url)
+        address, transport = self._routes.get((url, target.quirks.keeps_connections)) or self._route(target, url)
         method = "GET" if body is None else "POST"
         # A stream that has been read: httpx then leaves the host and the length to aiohttp.
         content = httpx.ByteStream(body or b"")
@@ -52,7 +53,8 @@ class Pool:
                 await stream.aclose()
 
     async def close(self) -> None:
-        await self._session.close()
+        await self._keeping.close()
+        await self._closing.close()
 
     def _route(self, target: Target, url: str) -> tuple[httpx.URL, AiohttpTransport]:
         try:
@@ -61,8 +63,14 @@ class Pool:
             proxy = proxy_for(address)
         except (httpx.InvalidURL, ValueError):
             raise failures.bad_address(target) from None
-        self._routes[url] = address, AiohttpTransport(verify=_TLS, proxy=proxy, client=self._session)
-        return self._routes[url]
+        keeps = target.quirks.keeps_connections
+        transport = AiohttpTransport(verify=_TLS, proxy=proxy, client=self._keeping if keeps else self._closing)
+        self._routes[url, keeps] = address, transport
+        return address, transport
+
+
+def _session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
 
 
 def proxy_for(address: httpx.URL) -> httpx.Proxy | None:
