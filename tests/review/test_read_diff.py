@@ -23,6 +23,9 @@ async def test_it_shows_what_the_branch_changed_with_the_numbers_that_read_file_
     assert re.findall("(?m)^## .*", diff) == ["## app.py (changed)", "## new.py (added)"]
     assert "app.py" not in await desk.text("read_diff", path="./new.py")
     assert not (await desk.call("read_diff", path="ap.py")).ok
+    invented = await desk.text("read_diff", path="/Users/me/workspace/app.py")
+    assert "so this is app.py.]" in invented and re.findall("(?m)^## .*", invented) == ["## app.py (changed)"]
+    assert (await desk.text("read_diff", path="/Users/me/workspace")).endswith(diff)
 
 
 async def test_each_kind_of_change_is_named(desk):

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator
+from contextlib import suppress
 
 from pydantic import Field, field_validator
 
@@ -11,9 +12,10 @@ from runs.kernel.tools.base import Context, Output
 from runs.kernel.tools.builtin import INTEGER, STRING, Arguments, PathText, built_in
 from runs.kernel.workspace import OpenWorkspace
 from runs.kernel.workspace.comparison import Diff, FileDiff
+from runs.kernel.workspace.guess import Guess, guess
 from runs.kernel.workspace.jobs import Job
 from runs.kernel.workspace.pages import PAGE_BYTES
-from runs.kernel.workspace.view import MOUNT_POINT, Missing, meant, shown
+from runs.kernel.workspace.view import MOUNT_POINT, Missing, View, meant, shown
 
 _TEXT_BYTES = PAGE_BYTES - 200  # The rest is for the note on how to go on.
 _LINE_BYTES = 2000
@@ -37,10 +39,11 @@ async def _read_diff(workspace: OpenWorkspace, context: Context, args: Json) -> 
     except Refusal as refusal:
         raise CallFailed(refusal.message) from None
     path = posixpath.normpath(meant(args["path"]).removeprefix(MOUNT_POINT).lstrip("/"))
-    files = [file for file in diff.files if path == "." or f"{file.path}/".startswith(f"{path}/")]
-    if not files and path != ".":
-        _check_is_there(workspace, path, diff)
-    pages = await workspace.in_turns(_pages(_opening(diff, files, path), files))
+    note = ""
+    if not _files_in(diff, path):
+        path, note = await workspace.in_turns(_real_path(workspace.view, path, diff))
+    files = _files_in(diff, path)
+    pages = await workspace.in_turns(_pages(note + _opening(diff, files, path), files))
     number = args["page"] or 1
     if number > len(pages):
         raise CallFailed(f"page is {number}, but these changes end on page {len(pages)}.")
@@ -50,11 +53,16 @@ async def _read_diff(workspace: OpenWorkspace, context: Context, args: Json) -> 
     return Output(f"{pages[number - 1]}\n{go_on}")
 
 
-def _check_is_there(workspace: OpenWorkspace, path: str, diff: Diff) -> None:
+def _files_in(diff: Diff, path: str) -> list[FileDiff]:
+    return [file for file in diff.files if path == "." or f"{file.path}/".startswith(f"{path}/")]
+
+
+def _real_path(view: View, path: str, diff: Diff) -> Job[Guess]:
     """A misspelt path must not pass for one that has no changes."""
+    with suppress(Missing), view.find(path):
+        return Guess(path)
     try:
-        with workspace.view.find(path):
-            return
+        return (yield from guess(view, path, may_be_folder=True))
     except Missing:
         nearest = suggestion(path, (shown(file.path) for file in diff.files[:1000]))
         raise CallFailed(f"There is no {cut(shown(path), 300)}{nearest}. Leave out path for all changes.") from None
