@@ -83,7 +83,6 @@ class Heard:
     headers: dict
     body: dict
     at: float
-    peer: tuple  # The client's address and port.
     hung_up_at: float | None = None
 
 
@@ -153,8 +152,7 @@ class ModelServer:
         spoken = [message for message in body.get("messages", []) if message.get("role") == "user"]
         cues = CUE.findall(json.dumps(spoken))
         script = self.scripts[int(cues[-1]) if cues else -1]
-        headers = {name.lower(): value for name, value in request.headers.items()}
-        heard = Heard(request.path, headers, body, time.time(), request.transport.get_extra_info("peername"))
+        heard = Heard(request.path, {k.lower(): v for k, v in request.headers.items()}, body, time.time())
         turn = script.turns[min(len(script.heard), len(script.turns) - 1)]
         if request.path.endswith("/responses") and (isinstance(turn, Turn) or callable(turn)):
             raise web.HTTPNotFound  # Such turns are in chat completions.

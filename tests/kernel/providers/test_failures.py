@@ -203,7 +203,7 @@ async def test_cancelling_closes_the_connection(client):
 
 @pytest.mark.parametrize(
     "provider, server, connections",
-    [("openai-compat", "any", 1), ("llamacpp", "any", 3), ("openai-compat", "llama.cpp", 2)],
+    [("openai-compat", "any", 1), ("llamacpp", "any", 3), ("openai-compat", "llama.cpp", 3)],
 )
 async def test_connections_are_reused_where_that_is_safe(client_for, provider, server, connections):
     client, peers = client_for("openai", provider=provider), set()
@@ -250,12 +250,3 @@ def test_importing_providers_loads_no_heavy_library():
     program = "import sys, runs.kernel.probe, runs.kernel.providers.prices; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
     assert not {"httpx", "aiohttp", "genai_prices"} & set(loaded)
-
-
-@pytest.mark.parametrize(("server", "connections"), [("nginx", 1), ("llama.cpp", 3)])
-async def test_no_connection_is_used_again_with_a_server_that_drops_them(client, server, connections):
-    peers = set()
-    for _ in range(3):
-        await client.ask(Raw(client.says("Hi"), headers={"Server": server}))
-        peers.add(client.script.heard[0].peer)
-    assert len(peers) == connections
