@@ -55,7 +55,8 @@
   function admitClick(event) {
     const button = actingButton(event.target);
     if (!button) return;
-    if (event.detail > 1 || button.ariaDisabled === "true" || button.matches(".htmx-request")) {
+    const isHeld = button.ariaDisabled === "true" && event.detail > 0; // Against the pointer. A key is no stray click.
+    if (event.detail > 1 || isHeld || button.matches(".htmx-request")) {
       event.preventDefault();
       event.stopImmediatePropagation();
     } else if (event.detail === 1) {
