@@ -153,7 +153,8 @@ class Timeline:
 
     def _shorten_wait(self, ts: float) -> None:
         """Only if nothing else was under way. A program that is open may be what waits."""
-        excess, self._last_ts = (ts - self._last_ts) * 1000 - LONGEST_DRAWN_WAIT_MS, ts
+        excess = (ts - self._last_ts) * 1000 - LONGEST_DRAWN_WAIT_MS
+        self._last_ts = ts
         if excess <= 0 or not self._awaits_a_person:
             return
         if all(row.kind in ("approval_requested", "evaluation") or row.code for row in self._open.values()):

@@ -29,7 +29,7 @@ def sqlite_steps_for(client, path):
     return len(steps)
 
 
-@pytest.mark.skipif(connection.vendor != "sqlite", reason="PostgreSQL plans by statistics")
+@pytest.mark.sqlite
 @pytest.mark.parametrize("is_admin", [True, False])
 @pytest.mark.parametrize("path", ["/runs/", "/runs/?tenant=team-1", "/runs/waiting/"])
 def test_the_newest_page_reads_no_more_as_ended_runs_pile_up(client, django_user_model, is_admin, path):

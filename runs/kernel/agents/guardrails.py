@@ -88,7 +88,8 @@ class Repeats:
 
     def saw(self, result: str) -> str:
         """Note the call's result, and return any warning to add to it."""
-        is_the_same, self.latest = self.latest == hash(result), hash(result)
+        is_the_same = self.latest == hash(result)
+        self.latest = hash(result)
         if self.may_repeat and not is_the_same:
             self.results = []
         self.told_nothing_new = is_the_same and bool(self.results)

@@ -40,9 +40,10 @@ async def _read_diff(workspace: OpenWorkspace, context: Context, args: Json) -> 
         raise CallFailed(refusal.message) from None
     path = posixpath.normpath(meant(args["path"]).removeprefix(MOUNT_POINT).lstrip("/"))
     note = ""
-    if not _files_in(diff, path):
-        path, note = await workspace.in_turns(_real_path(workspace.view, path, diff))
     files = _files_in(diff, path)
+    if not files and path != ".":
+        path, note = await workspace.in_turns(_real_path(workspace.view, path, diff))
+        files = _files_in(diff, path)
     pages = await workspace.in_turns(_pages(note + _opening(diff, files, path), files))
     number = args["page"] or 1
     if number > len(pages):
