@@ -14,7 +14,7 @@ from runs.kernel.documents.bundle import PARENT
 from runs.kernel.errors import Refusal, Stop
 from runs.kernel.gate.approvals import Approvals
 from runs.kernel.gate.gate import Gate
-from runs.kernel.gate.model_call import open_model
+from runs.kernel.gate.models import open_model
 from runs.kernel.gate.state import Clock, RunState
 from runs.kernel.gateway.visit import Answer
 from runs.kernel.record.ending import Ending

@@ -18,7 +18,7 @@ from runs.kernel.agents.structured import StructuredAnswer
 from runs.kernel.agents.wrap_up import last_line
 from runs.kernel.errors import Stop, UnusableCall
 from runs.kernel.gate.gate import Gate
-from runs.kernel.gate.model_call import open_model, output_cap
+from runs.kernel.gate.models import open_model, output_cap
 from runs.kernel.gate.state import Clock
 from runs.kernel.gate.tool_call import ToolUse
 from runs.kernel.messages import Reply, ToolCall, ToolSchema
@@ -123,10 +123,10 @@ class Agent:
         self.gate.check("entry_source_bytes", byte_size(self.spec.bundle.entry_source))
 
     async def _open_steps(self) -> Steps:
-        _, model, provider = await open_model(self.gate, self.spec.model)
+        model = await open_model(self.gate, self.spec.model)
         instructions = await self._equip()
         own = self.gate, self.branch, self.conversation, self.spec, self.budget, self.required
-        return Steps(*own, model, provider, instructions, self.offered)
+        return Steps(*own, model, instructions, self.offered)
 
     async def _equip(self) -> str:
         """Open the agent's tools, and return its instructions."""
@@ -214,7 +214,7 @@ class Agent:
         return not repeats.told_nothing_new
 
     def _cut_off(self, call: ToolCall) -> str:
-        cap = output_cap(self.gate, self.steps.model)
+        cap = output_cap(self.gate, self.steps.model.settings)
         advice = "Make it smaller."
         if "edit_file" in self.toolbox.tools:
             advice = "Make it smaller: change a file a part at a time, with edit_file."

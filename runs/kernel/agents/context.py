@@ -9,14 +9,12 @@ from itertools import islice
 from typing import Any
 
 from runs.kernel.agents.summary import Summariser, boundary_for
-from runs.kernel.documents.host import Model
 from runs.kernel.gate.gate import Gate
-from runs.kernel.gate.model_call import output_cap
+from runs.kernel.gate.models import output_cap
+from runs.kernel.gate.state import OpenModel
 from runs.kernel.messages import Usage
-from runs.kernel.providers.base import Provider
 from runs.kernel.record.conversation import READ_ON, SMALL_BYTES, Conversation, Said
 from runs.kernel.record.ledger import BYTES_PER_TOKEN, COST, TOKENS
-from runs.kernel.record.prices import prices_for
 from runs.kernel.record.transcript import Branch, fingerprint
 from runs.kernel.text import encode
 
@@ -33,17 +31,9 @@ _AFTER_OVERFLOW = 0.6
 
 
 class Context:
-    def __init__(
-        self,
-        gate: Gate,
-        branch: Branch,
-        conversation: Conversation,
-        alias: str | None,
-        model: Model,
-        provider: Provider,
-    ) -> None:
+    def __init__(self, gate: Gate, branch: Branch, conversation: Conversation, model: OpenModel) -> None:
         self._gate, self._branch, self._conversation = gate, branch, conversation
-        self._alias, self._model, self._provider = alias, model, provider
+        self._alias, self._model, self._provider, self._prices = model
         self._bytes_per_token = 3.0
         self._carried = 0  # Bytes of old results, summed over the steps that have sent them again.
         self._has_hit_a_cache = False
@@ -127,7 +117,7 @@ class Context:
 
     def _room_for_history(self, budget_tokens: int) -> int:
         """Each step sends it again, and a first call reserves a token for each of its bytes."""
-        meters, prices = self._gate.meters, prices_for(self._model)
+        meters, prices = self._gate.meters, self._prices
         rooms = [budget_tokens * BYTES_PER_TOKEN]
         if tokens := meters.value(TOKENS):
             rooms.append(tokens // 4)
@@ -161,7 +151,7 @@ class Context:
 
     def _cache_discount(self) -> float:
         """The price of reading from the cache, over that of writing to it."""
-        if prices := prices_for(self._model):
+        if prices := self._prices:
             read, write = prices.charge(Usage(10_000, 0, 10_000, 0)), prices.charge(Usage(10_000, 0, 0, 10_000))
             if 0 < read < write:
                 return read / write

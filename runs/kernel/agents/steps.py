@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from runs.kernel.agents.context import Context
 from runs.kernel.agents.guardrails import BudgetGuard, RequiredTool
 from runs.kernel.agents.wrap_up import ANSWER_NOW, AS_JSON, GO_ON, WrapUp, what_ran_out
-from runs.kernel.documents.host import Model
 from runs.kernel.gate.gate import Gate
 from runs.kernel.gate.model_call import ModelCall, TooLarge
 from runs.kernel.gate.prompt_bound import PromptBound
+from runs.kernel.gate.state import OpenModel
 from runs.kernel.messages import Message, Reply, ToolSchema
-from runs.kernel.providers.base import Provider
 from runs.kernel.record.conversation import Conversation
 from runs.kernel.record.transcript import Branch, Entry
 from runs.kernel.terms.terms import AgentSpec
@@ -27,8 +26,7 @@ class Steps:
     spec: AgentSpec
     budget: BudgetGuard
     required: RequiredTool
-    model: Model
-    provider: Provider
+    model: OpenModel
     instructions: str
     tools: Sequence[ToolSchema]
 
@@ -94,7 +92,7 @@ class Steps:
         data: Json = {"listing": await self._listing(known), "tools": tools}
         if not known or (known.text, known.data) != (self.instructions, data):
             self.branch.add("prompt", self.instructions, **data)
-        return Context(self.gate, self.branch, self.conversation, self.spec.model, self.model, self.provider)
+        return Context(self.gate, self.branch, self.conversation, self.model)
 
     async def _listing(self, prompt: Entry | None) -> str | None:
         """It stays as the conversation first saw it, so that the start of the prompt never changes."""

@@ -3,13 +3,12 @@
 import time
 
 from runs.kernel.agents.guardrails import BudgetGuard
-from runs.kernel.documents.host import Model
 from runs.kernel.gate.gate import Gate
-from runs.kernel.gate.model_call import output_cap
+from runs.kernel.gate.models import output_cap
 from runs.kernel.gate.reservation import rooms
+from runs.kernel.gate.state import OpenModel
 from runs.kernel.messages import Usage
 from runs.kernel.record.ledger import BYTES_PER_TOKEN
-from runs.kernel.record.prices import prices_for
 
 ANSWER_NOW = (
     "[You are about to run out of {what}. Call no more tools. Answer now with what you have found so far, "
@@ -33,9 +32,9 @@ def last_line(setting: str) -> str:
 class WrapUp:
     """It expects each step to be like the largest so far."""
 
-    def __init__(self, gate: Gate, budget: BudgetGuard, model: Model) -> None:
+    def __init__(self, gate: Gate, budget: BudgetGuard, model: OpenModel) -> None:
         self._gate, self._budget = gate, budget
-        self._prices, self._cap = prices_for(model), output_cap(gate, model)
+        self._prices, self._cap = model.prices, output_cap(gate, model.settings)
         self._size = self._prompt = 0  # Of the latest request, in bytes and in tokens.
         self._growth = self._completion = 0  # The most so far, in bytes and in tokens.
         self._slowest = 0.0

@@ -66,10 +66,11 @@ class Approvals:
         run, started = self._run, time.monotonic()
         while self._waiting and not run.halted_by:
             activity, quiet_since = run.transcript.activity, time.monotonic()
-            was_busy = run.busy
+            was_busy = run.at_work.count
             await asyncio.sleep(LOOK_SECONDS)
             for decision in await run.recorder.decisions(list(self._open)):
                 self.take(decision)
             is_catching_up = self._unclaimed and time.monotonic() - started < CATCH_UP_SECONDS
-            if self._waiting and not (was_busy or run.busy or is_catching_up) and run.transcript.activity == activity:
+            is_idle = not (was_busy or run.at_work.count or is_catching_up) and run.transcript.activity == activity
+            if self._waiting and is_idle:
                 run.pause(sorted(self._waiting), quiet_since)

@@ -1,11 +1,10 @@
 """One agent's view of its run: the limits that bind it, and what a breach of each does."""
 
-import asyncio
-import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from functools import partial
 
 from runs.kernel.errors import CallFailed, Stop
+from runs.kernel.gate.deadline import Deadline
+from runs.kernel.gate.slots import Slots
 from runs.kernel.gate.state import Clock, RunState
 from runs.kernel.limits.catalog import CATALOG, WORD_BYTES
 from runs.kernel.limits.meters import Meters
@@ -13,21 +12,18 @@ from runs.kernel.terms.resolve import RUN_CLOCKS
 from runs.kernel.terms.terms import AgentSpec
 from runs.kernel.text import Json
 
-_SLOTS = "live_provider_tasks"
-
 
 class Gate:
-    def __init__(self, run: RunState, agent_id: str, meters: Meters, slots: tuple[asyncio.Semaphore, ...] = ()) -> None:
+    def __init__(self, run: RunState, agent_id: str, meters: Meters, outer_slots: Slots | None = None) -> None:
         self.run, self.agent_id, self.meters = run, agent_id, meters
         self.account = run.account(agent_id, meters)
         self.bundle = run.terms.root.bundle.name  # Whose manifest holds this agent's own limits.
         self.approve = run.terms.approved_tools  # Those whose calls wait for a person.
         self.succeeded: set[str] = set()  # Tools that have worked for this agent, or for its programs.
-        own_slots = meters.limits.get(_SLOTS)
-        self._slots = (asyncio.Semaphore(own_slots), *slots) if own_slots else slots
+        self.slot = Slots(run, meters, outer_slots)
 
     def for_agent(self, agent_id: str, agent: AgentSpec) -> "Gate":
-        gate = Gate(self.run, agent_id, Meters(agent.own_limits, self.meters), self._slots)
+        gate = Gate(self.run, agent_id, Meters(agent.own_limits, self.meters), self.slot)
         gate.bundle = agent.bundle.name
         gate.approve = self.approve | frozenset(agent.manifest.runtime.approve)
         return gate
@@ -80,10 +76,9 @@ class Gate:
         wall = self.account.wall
         return self.run.clocks | {"wall_seconds": wall} if wall else self.run.clocks
 
-    def seconds_left(self, deadline: asyncio.Timeout) -> float:
+    def seconds_left(self, deadline: Deadline) -> float:
         """Until this deadline or any other, whichever comes first."""
-        own = (deadline.when() or 0) - asyncio.get_running_loop().time()
-        return min([own, *(clock.left for clock in self.clocks.values())])
+        return min([deadline.seconds_left, *(clock.left for clock in self.clocks.values())])
 
     def check(self, name: str, amount: int, *, fatal: bool = True) -> None:
         if scope := self.meters.exceeded_by(name, amount):
@@ -130,34 +125,5 @@ class Gate:
             stop.bundle = terms.root.bundle.name
             stop.key = "budget.wall_seconds" if by_default else f"limits.{name}"  # The first lifts both clocks.
 
-    @asynccontextmanager
-    async def clock(self, name: str, *, fatal: bool = True) -> AsyncIterator[asyncio.Timeout]:
-        """Hold the block to an absolute deadline."""
-        started = time.monotonic()
-        try:
-            async with asyncio.timeout(self.limit(name) / 1000) as deadline:
-                yield deadline
-        except TimeoutError:
-            if not deadline.expired():
-                raise
-            raise self.breach(name, fatal=fatal) from None
-        finally:
-            self.meters.note(name, round((time.monotonic() - started) * 1000))
-
-    @asynccontextmanager
-    async def slot(self) -> AsyncIterator[None]:
-        """Wait for room among the calls in flight: the agent's own first, so that it holds none of the run's idle."""
-        taken = []
-        try:
-            for slots in self._slots:
-                await slots.acquire()
-                taken.append(slots)
-            self.run.in_flight += 1
-            self.meters.note(_SLOTS, self.run.in_flight)
-            self.ensure_running()
-            yield
-        finally:
-            if len(taken) == len(self._slots):
-                self.run.in_flight -= 1
-            for slots in taken:
-                slots.release()
+    def clock(self, name: str, *, fatal: bool = True) -> Deadline:
+        return Deadline(self.meters, name, partial(self.breach, fatal=fatal))

@@ -5,49 +5,24 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from runs.kernel.documents.host import DRILL, Model
-from runs.kernel.errors import Refusal, Stop
+from runs.kernel.errors import Stop
+from runs.kernel.gate.deadline import Deadline
 from runs.kernel.gate.gate import Gate
+from runs.kernel.gate.models import open_model, output_cap
 from runs.kernel.gate.prompt_bound import PromptBound
 from runs.kernel.gate.reservation import reserve, settle
 from runs.kernel.gate.retries import Retries
-from runs.kernel.gate.visitors import kept_from_visitors
+from runs.kernel.gate.visitors import keep_from_visitors
 from runs.kernel.limits.meters import Meters
 from runs.kernel.messages import Message, Reply, Request, ToolCall, ToolSchema
-from runs.kernel.providers import open_provider
-from runs.kernel.providers.base import ModelError, Provider
-from runs.kernel.providers.pools import current_pool
+from runs.kernel.providers.base import ModelError
 from runs.kernel.record import ledger
 from runs.kernel.record.conversation import reply_data, reply_in
 from runs.kernel.record.events import Draft
-from runs.kernel.record.prices import prices_for
-from runs.kernel.record.transcript import Branch, fingerprint
+from runs.kernel.record.transcript import Branch
 from runs.kernel.text import Json
 
 _TIMEOUT = "llm_request_timeout_ms"
-
-
-async def open_model(gate: Gate, alias: str | None) -> tuple[str, Model, Provider]:
-    """Preflight: the model's credential is resolved once in a run."""
-    run = gate.run
-    try:
-        alias, model = run.terms.model(alias)
-    except Refusal as refusal:
-        raise Stop("error", refusal.code, refusal.message) from None
-    if alias not in run.providers:
-        async with gate.clock("local_preflight_timeout_ms"):
-            with kept_from_visitors(run):
-                credential = run.terms.host.credentials.get(model.credential or "")
-                provider = await open_provider(model, run.terms.keyring, credential)
-        if model.provider != DRILL:
-            await current_pool()  # The first one loads libraries: not a wait for a call's deadline or reservation.
-        run.providers.setdefault(alias, provider)
-    return alias, model, run.providers[alias]
-
-
-def output_cap(gate: Gate, model: Model) -> int:
-    cap = gate.limit("llm_request_output_tokens")
-    return min(cap, model.params.max_tokens or cap)
 
 
 @dataclass
@@ -81,7 +56,7 @@ class ModelCall:
         self.gate.admit("workflow", "llm_request")
         if self.branch.listener is None and self.branch.is_new:  # No conversation holds these messages.
             self.branch.add("request", messages=[{"role": each.role, "text": each.text} for each in self.messages])
-        with self.gate.run.at_work():
+        with self.gate.run.at_work:
             return await self._send()
 
     def _hand_back(self) -> Reply:
@@ -94,10 +69,10 @@ class ModelCall:
         return reply
 
     async def _send(self) -> Reply:
-        self.alias, self._model, self._provider = await open_model(self.gate, self.alias)
+        self.alias, self._model, self._provider, self._prices = await open_model(self.gate, self.alias)
         self._prepare()
         try:
-            async with self.gate.slot(), self._clock_owner().clock(_TIMEOUT) as deadline:
+            async with self.gate.slot, self._clock_owner().clock(_TIMEOUT) as deadline:
                 return await self._with_retries(deadline)
         except Stop as stop:
             if stop.limit == _TIMEOUT and stop.value == self._model.ceilings.request_timeout_ms:
@@ -105,13 +80,11 @@ class ModelCall:
             raise
 
     def _prepare(self) -> None:
-        spec = self.gate.run.spec
-        cache_key = fingerprint([spec.session_id, self.branch.path]) if self.cache_points else None
+        cache_key = self.gate.run.spec.session_id + self.branch.path if self.cache_points else None
         cap = output_cap(self.gate, self._model)
         self._request = Request(
             self.messages, cap, self.tools, self.force, cache_key, self.cache_points, self.answer_schema
         )
-        self._prices = prices_for(self._model)
 
     def _clock_owner(self) -> Gate:
         """A model other than the bundle's own may have a lower ceiling than the one that was resolved."""
@@ -120,7 +93,7 @@ class ModelCall:
             return self.gate
         return Gate(self.gate.run, self.gate.agent_id, Meters({_TIMEOUT: ceiling}, self.gate.meters))
 
-    async def _with_retries(self, deadline: asyncio.Timeout) -> Reply:
+    async def _with_retries(self, deadline: Deadline) -> Reply:
         retries = Retries()
         while True:
             try:
@@ -135,37 +108,24 @@ class ModelCall:
                     raise Stop("error", error.code, error.message, error.hint, model=self.alias) from None
                 await asyncio.sleep(pause)
 
-    async def _attempt(self, deadline: asyncio.Timeout) -> Reply:
+    async def _attempt(self, deadline: Deadline) -> Reply:
         body = self._provider.encode(self._request)
         self.gate.check("capability_argument_bytes", len(body))
-        held = self._receipt = await self._reserve(len(body), deadline)
-        settled = ledger.free(held)
+        bounds = self.bound.of(self._request, len(body)), self._request.max_tokens
+        held = self._receipt = await reserve(self.gate, self.alias or "", self._prices, *bounds, deadline.stopped)
+        settled, unless_known = None, ledger.free
         try:
             await self._commit(held)
-            settled, self._sent_at = ledger.unmeasured(held), time.monotonic()
-            with kept_from_visitors(self.gate.run):
-                reply = await self._provider.send(body, self)
+            unless_known, self._sent_at = ledger.unmeasured, time.monotonic()
+            reply = await self._provider.send(body, self)
             settled = self._price(held, reply, len(body))
         except ModelError as error:
-            if error.overran:
-                settled = ledger.overrun(held, self._prices, error.usage)
-            elif error.usage:
-                settled = ledger.measured(held, self._prices, error.usage)
-            elif error.never_ran:
-                settled = ledger.free(held)
+            keep_from_visitors(self.gate.run, error)
+            settled = self._price_failure(held, error)
             raise
         finally:
-            self._settle(settled)
+            self._settle(settled or unless_known(held))
         return self._accept(reply)
-
-    async def _reserve(self, body_bytes: int, deadline: asyncio.Timeout) -> ledger.Receipt:
-        """The call's own clock stands still meanwhile: a wait for room is not the model's doing."""
-        loop, prompt = asyncio.get_running_loop(), self.bound.of(self._request, body_bytes)
-        seconds = (deadline.when() or 0) - loop.time()
-        deadline.reschedule(None)
-        held = await reserve(self.gate, self.alias or "", self._prices, prompt, self._request.max_tokens)
-        deadline.reschedule(loop.time() + seconds)
-        return held
 
     async def _commit(self, held: ledger.Receipt) -> None:
         reserved = {"tokens": held.reserved_tokens, "microusd": held.reserved_microusd}
@@ -181,6 +141,13 @@ class ModelCall:
         return ledger.unmeasured(
             held, -(-body_bytes // ledger.BYTES_PER_TOKEN), -(-reply.message().size // ledger.BYTES_PER_TOKEN)
         )
+
+    def _price_failure(self, held: ledger.Receipt, error: ModelError) -> ledger.Receipt:
+        if error.overran:
+            return ledger.overrun(held, self._prices, error.usage)
+        if error.usage:
+            return ledger.measured(held, self._prices, error.usage)
+        return ledger.free(held) if error.never_ran else ledger.unmeasured(held)
 
     def _settle(self, settled: ledger.Receipt) -> None:
         self._receipt = settled

@@ -7,12 +7,12 @@ refused, and if that ends the run, the calls in flight finish first: cut short, 
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
 from functools import partial
 
 from runs.kernel.errors import CallFailed, Stop
 from runs.kernel.gate.gate import Gate
-from runs.kernel.gate.state import RunState
+from runs.kernel.gate.state import Occupancy, RunState
 from runs.kernel.limits.meters import Meters
 from runs.kernel.record import ledger
 from runs.kernel.record.ledger import UNITS, Receipt, Room, Shortage
@@ -23,6 +23,7 @@ class _Traffic:
     """A run's model calls that wait for room, and those that have it."""
 
     def __init__(self, run: RunState) -> None:
+        self.line = Occupancy()
         self.turns: dict[Meters, asyncio.Lock] = defaultdict(asyncio.Lock)  # A lock is first come, first served.
         self.in_flight: set[int] = set()
         self.is_closing = False  # A refusal will end the run, so no more calls start.
@@ -36,19 +37,36 @@ class _Traffic:
         self._changed.clear()
 
 
-async def reserve(gate: Gate, alias: str, prices: Prices | None, prompt_bound: int, output_cap: int) -> Receipt:
-    """The caller commits it before the request leaves, and settles it. Raises `Stop` with nothing held."""
+StopClock = Callable[[], AbstractContextManager[None]]
+
+
+async def reserve(
+    gate: Gate,
+    alias: str,
+    prices: Prices | None,
+    prompt_bound: int,
+    output_cap: int,
+    stop_clock: StopClock = nullcontext,
+) -> Receipt:
+    """The caller commits it before the request leaves, and settles it. Raises `Stop` with nothing held.
+
+    The call's own clock stands still while it waits for other calls: that is not the model's doing.
+    """
     gate.ensure_running()
     traffic = gate.run.shared(_Traffic)
     held = gate.run.ledger.ask(gate.agent_id, alias, prices, prompt_bound, output_cap)
-    await _refuse_if_hopeless(gate, held)
-    await _wait_for_own_room(gate, held)
-    await _stand_back_if_closing(gate)
+    ledger.note_peaks(gate.meters, held)
+    if traffic.line.count or traffic.is_closing or not ledger.fits(gate.meters, held):
+        with stop_clock(), traffic.line:
+            await _refuse_if_hopeless(gate, held)
+            await _wait_for_own_room(gate, held)
+            await _stand_back_if_closing(gate)
     gate.run.ledger.hold(gate.meters, held)
-    await _draw(gate, held)
+    await _draw(gate, held, stop_clock)
     if traffic.is_closing:
         settle(gate, ledger.free(held))
-        await _stand_back_if_closing(gate)
+        with stop_clock():
+            await _stand_back_if_closing(gate)
     traffic.in_flight.add(held.attempt)
     gate.run.recorder.receipt(held)
     return held
@@ -92,6 +110,7 @@ async def _wait_for_own_room(gate: Gate, asked: Receipt) -> None:
 
 
 async def _refuse_if_hopeless(gate: Gate, asked: Receipt) -> None:
+    ledger.note_peaks(gate.meters, asked)
     if hopeless := ledger.hopeless(gate.meters, asked):
         scope, shortage = hopeless
         if scope is not gate.run.meters:
@@ -110,18 +129,20 @@ def _breach(gate: Gate, scope: Meters, shortage: Shortage) -> Stop | CallFailed:
     return stop
 
 
-async def _draw(gate: Gate, held: Receipt) -> None:
+async def _draw(gate: Gate, held: Receipt, stop_clock: StopClock) -> None:
     """From the budgets that the run shares with others."""
     recorder = gate.run.recorder
     try:
         if shortage := await recorder.draw(held):
             _record_wait(gate, shortage)
-            await recorder.wait_for_room(held)
+            with stop_clock():
+                await recorder.wait_for_room(held)
     except BaseException as error:
         gate.run.ledger.withdraw(gate.meters, held)
         gate.run.shared(_Traffic).announce_change()
         if isinstance(error, Stop) and error.limit:
-            await _close(gate, partial(gate.end_run, error))
+            with stop_clock():
+                await _close(gate, partial(gate.end_run, error))
         elif isinstance(error, Stop):
             gate.end_run(error)
         raise

@@ -3,16 +3,18 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import AsyncExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from runs.kernel.documents.host import Model
 from runs.kernel.errors import Stop
 from runs.kernel.limits.meters import Meters
 from runs.kernel.providers.base import Provider
 from runs.kernel.record.ledger import Ledger
 from runs.kernel.record.past import Past, Pause, Tally
+from runs.kernel.record.prices import Prices
 from runs.kernel.record.recorder import Recorder
 from runs.kernel.record.trace import Trace
 from runs.kernel.record.transcript import ROOT, Transcript
@@ -53,6 +55,25 @@ class Account:
         return Tally(self.steps, self.tokens, seconds, self.meters.counts())
 
 
+class OpenModel(NamedTuple):
+    alias: str
+    settings: Model
+    provider: Provider
+    prices: Prices | None
+
+
+class Occupancy:
+    """Counts the blocks that are inside it."""
+
+    count = 0
+
+    def __enter__(self) -> None:
+        self.count += 1
+
+    def __exit__(self, *_: object) -> None:
+        self.count -= 1
+
+
 class RunState:
     def __init__(self, spec: RunSpec, recorder: Recorder, past: Past) -> None:
         self.spec, self.terms, self.recorder = spec, spec.terms, recorder
@@ -75,9 +96,9 @@ class RunState:
         self.told = set(self.before.told)
         self.partial = self.before.partial  # The setting that first made an agent wrap up.
         self.in_flight = 0  # Calls that hold a slot.
-        self.busy = 0  # Calls that are under way, and wait for no person.
+        self.at_work = Occupancy()  # Calls that are under way, and wait for no person.
         self.clocks: dict[str, Clock] = {}
-        self.providers: dict[str, Provider] = {}
+        self.models: dict[str, OpenModel] = {}
         self.workspace: OpenWorkspace | None = None
         self.cleanup = AsyncExitStack()  # Unwound after the work has ended, however it ended, and never cancelled.
         self.halted_by: Stop | None = None
@@ -131,14 +152,6 @@ class RunState:
     def next_call(self) -> int:
         self._last_call += 1
         return self._last_call
-
-    @contextmanager
-    def at_work(self) -> Iterator[None]:
-        self.busy += 1
-        try:
-            yield
-        finally:
-            self.busy -= 1
 
     def make_private(self) -> None:
         if not self.trace.private:

@@ -108,7 +108,7 @@ class ToolUse:
         while True:
             gate.ensure_running()
             try:
-                with gate.run.at_work():
+                with gate.run.at_work:
                     diff = await tool.preview(self._context(0), args) if tool.preview else None
             except CallFailed as failure:
                 return _failed(failure)
@@ -143,8 +143,8 @@ class ToolUse:
         if tool.is_program:  # It only makes other calls, so a slot of its own could deadlock them.
             self.branch.add("began", asked=self._asked, call=number, **self.facts)
             return await tool.run(context, args)
-        with self.gate.run.at_work():
-            async with self.gate.slot():
+        with self.gate.run.at_work:
+            async with self.gate.slot:
                 if self._writes:
                     await self._commit_first()
                 output = await tool.run(context, args)

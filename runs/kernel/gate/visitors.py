@@ -5,8 +5,6 @@ it is raised, so no event, page or export of a visitor's run can hold it, and th
 """
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from runs.kernel.errors import Stop
 from runs.kernel.gate.state import RunState
@@ -17,14 +15,9 @@ _MESSAGE = "The model could not be used."
 _HINT = "Try again later, or choose a drill. The server's log tells its operator why."
 
 
-@contextmanager
-def kept_from_visitors(run: RunState) -> Iterator[None]:
-    try:
-        yield
-    except (ModelError, Stop) as error:
-        is_failure = isinstance(error, ModelError) or error.stopped == "error"
-        if is_failure and run.terms.audience.visitor and not run.terms.is_drill:
-            cause = run.terms.keyring.scrub(f"{error.message} {error.hint or ''}")
-            logger.warning("The model failed in the visitor's run %s: %s", run.spec.run_id, cause)
-            error.message, error.hint = _MESSAGE, _HINT
-        raise
+def keep_from_visitors(run: RunState, error: ModelError | Stop) -> None:
+    is_failure = isinstance(error, ModelError) or error.stopped == "error"
+    if is_failure and run.terms.audience.visitor and not run.terms.is_drill:
+        cause = run.terms.keyring.scrub(f"{error.message} {error.hint or ''}")
+        logger.warning("The model failed in the visitor's run %s: %s", run.spec.run_id, cause)
+        error.message, error.hint = _MESSAGE, _HINT

@@ -3,8 +3,10 @@
 import asyncio
 from typing import cast
 
+from runs.kernel.gate.deadline import Deadline
 from runs.kernel.gate.gate import Gate
-from runs.kernel.gate.model_call import ModelCall, output_cap
+from runs.kernel.gate.model_call import ModelCall
+from runs.kernel.gate.models import output_cap
 from runs.kernel.gate.reservation import rooms
 from runs.kernel.gateway.bounds import Bound
 from runs.kernel.gateway.exchange import Exchange
@@ -44,7 +46,7 @@ class RelayedCall(ModelCall):
         self._provider = self._relay = Relay(self._exchange, remote, body, self._request.max_tokens)
         self._prices = prices_for(self._model, caches_for_an_hour=_FOR_AN_HOUR in body)
 
-    async def _with_retries(self, deadline: asyncio.Timeout) -> Reply:
+    async def _with_retries(self, deadline: Deadline) -> Reply:
         try:
             return await self._attempt(deadline)
         except ModelError as error:

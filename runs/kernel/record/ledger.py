@@ -138,10 +138,18 @@ def lacking(scope: Meters, needed: list[Shortage]) -> Shortage | None:
     return None
 
 
-def hopeless(meters: Meters, asked: Receipt) -> tuple[Meters, Shortage] | None:
-    """The first need that would not fit even with no call in flight, and its scope."""
+def fits(meters: Meters, asked: Receipt) -> bool:
+    """Under every limit, beside the calls in flight."""
+    return not any(lacking(scope, needs(scope, asked)) for scope in meters.scopes)
+
+
+def note_peaks(meters: Meters, asked: Receipt) -> None:
     for name, unit in UNITS.items():
         meters.note(name, meters.scopes[0].used(name) + asked.reserved(unit))
+
+
+def hopeless(meters: Meters, asked: Receipt) -> tuple[Meters, Shortage] | None:
+    """The first need that would not fit even with no call in flight, and its scope."""
     for scope in meters.scopes:
         for need in needs(scope, asked):
             if need.needed > left(scope, need.limit):
@@ -154,16 +162,20 @@ def measured(held: Receipt, prices: Prices | None, usage: Usage) -> Receipt:
     saved = 0
     if prices and (usage.cache_read or usage.cache_write):
         saved = prices.charge(Usage(usage.prompt, usage.completion)) - (charge or 0)
-    return replace(
-        held,
-        basis="measured",
-        charged_tokens=usage.prompt + usage.completion,
-        charged_microusd=charge,
-        prompt_tokens=usage.prompt,
-        completion_tokens=usage.completion,
-        cache_read_tokens=usage.cache_read,
-        cache_write_tokens=usage.cache_write,
-        saved_microusd=saved,
+    return Receipt(
+        held.attempt,
+        held.agent_id,
+        held.model,
+        "measured",
+        held.reserved_tokens,
+        usage.prompt + usage.completion,
+        held.reserved_microusd,
+        charge,
+        usage.prompt,
+        usage.completion,
+        usage.cache_read,
+        usage.cache_write,
+        saved,
     )
 
 
