@@ -1,8 +1,9 @@
 """A provider that sends a client's own request, and hands the reply's bytes back while a reader watches them."""
 
 import re
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from runs.kernel.documents.keyring import REDACTED, is_secret
 from runs.kernel.gateway.asked import as_function_call, chat_calls
@@ -14,8 +15,11 @@ from runs.kernel.providers.base import Listener, ModelError
 from runs.kernel.providers.client import error_body
 from runs.kernel.providers.framing import parse
 from runs.kernel.providers.reader import WRONG_SHAPE, RejectedCall
-from runs.kernel.providers.remote import DIALECTS, RemoteProvider, linger
+from runs.kernel.providers.remote import DIALECTS, RemoteProvider
 from runs.kernel.text import Json, encode
+
+if TYPE_CHECKING:
+    from runs.kernel.providers.transport import Response
 
 _PASSED_HEADERS = re.compile(
     rb"content-type|retry-after(-ms)?|x-should-retry|(x-)?request-id|(x|anthropic)-ratelimit-[a-z-]+"
@@ -53,12 +57,12 @@ class Relay:
         exchange = self._exchange
         url = url_for(exchange.asked.wire, self._target)
         try:
-            async with self._remote.client.exchange(url, body, exchange.asked.headers) as (head, chunks):
-                passed = [(name.lower(), value) for name, value in head.headers.raw]
+            async with await self._remote.client.send(url, body, exchange.asked.headers) as response:
+                passed = [(name.lower(), value) for name, value in response.headers.raw]
                 exchange.headers = [(n, self._scrubbed(v)) for n, v in passed if _PASSED_HEADERS.fullmatch(n)]
-                if head.status_code >= 300:
-                    raise self._refusal(head.status_code, head.headers, await error_body(chunks))
-                return await self._pass_on(chunks, listener)
+                if response.status >= 300:
+                    raise self._refusal(response.status, response.headers, await error_body(response))
+                return await self._pass_on(response, listener)
         except ModelError as error:
             error.usage = self._reader.usage
             raise
@@ -77,10 +81,10 @@ class Relay:
             self._target.quirks.adjust(added, failures.complaint_in(said))  # For the client's next try.
         return failures.refused(self._target, status, said, headers)
 
-    async def _pass_on(self, chunks: AsyncIterator[bytes], listener: Listener) -> Reply:
+    async def _pass_on(self, response: "Response", listener: Listener) -> Reply:
         reader, streams = self._reader, self._exchange.asked.streams
         while True:
-            chunk = await anext(chunks, b"")
+            chunk = await response.read()
             self._unsent += chunk
             piece = self._watch(chunk)
             listener.hold(reader.held + len(self._unsent))
@@ -97,7 +101,7 @@ class Relay:
             await self._write(self._start_of_last_event())
         self._end()
         if chunk:
-            await linger(chunks)
+            await response.linger()
         return reply
 
     def _watch(self, chunk: bytes) -> str:

@@ -1,8 +1,7 @@
 """Requests to one model's server: their headers, and the documents and errors that come back whole."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from runs.kernel.documents.presets import PRESETS
@@ -15,7 +14,7 @@ from runs.kernel.providers.reader import WRONG_SHAPE
 from runs.kernel.providers.target import Target
 
 if TYPE_CHECKING:
-    from httpx import Response
+    from runs.kernel.providers.transport import Response
 
 ERROR_BYTES = 64 * 1024
 ERROR_SECONDS = 5
@@ -29,25 +28,25 @@ class Client:
         self.target = target
         self._models_path = dialect.models_path
         self._headers = _HEADERS | dialect.headers(target) | _own_headers(target)
+        self._is_sendable = all(value.isascii() for value in self._headers.values())
 
-    @asynccontextmanager
-    async def exchange(
-        self, url: str, body: bytes | None, more_headers: dict[str, str] | None = None
-    ) -> AsyncIterator[tuple["Response", AsyncIterator[bytes]]]:
-        """The response, whatever its status, and its bytes. No body makes it a GET."""
-        headers = self._sendable_headers() | (more_headers or {})
-        async with (await current_pool()).exchange(self.target, url, headers, body) as (head, chunks):
-            if _LLAMA_CPP in head.headers.raw:
-                self.target.quirks.keeps_connections = PRESETS["llamacpp"].keeps_connections
-            yield head, chunks
+    async def send(self, url: str, body: bytes | None, more_headers: dict[str, str] | None = None) -> "Response":
+        """The response, whatever its status, to be read in `async with`. No body makes it a GET."""
+        if not self._is_sendable:
+            raise failures.unsendable_key(self.target)
+        headers = self._headers | more_headers if more_headers else self._headers
+        response = await (await current_pool()).send(self.target, url, headers, body)
+        if _LLAMA_CPP in response.headers.raw:
+            self.target.quirks.keeps_connections = PRESETS["llamacpp"].keeps_connections
+        return response
 
     async def get(self, url: str) -> Any:
         """A JSON document; or its text, if it is not JSON."""
-        async with self.exchange(url, None) as (head, chunks):
-            if head.status_code >= 300:
-                raise failures.refused(self.target, head.status_code, await error_body(chunks))
+        async with await self.send(url, None) as response:
+            if response.status >= 300:
+                raise failures.refused(self.target, response.status, await error_body(response))
             data = bytearray()
-            await _fill(data, chunks, DOCUMENT_BYTES)
+            await _fill(data, response, DOCUMENT_BYTES)
         return _json_or_text(data)
 
     async def models(self) -> list[ListedModel] | None:
@@ -56,11 +55,6 @@ class Client:
             return await list_models(lambda query: self.get(self.target.url(self._models_path, query)))
         except WRONG_SHAPE:
             return None
-
-    def _sendable_headers(self) -> dict[str, str]:
-        if not all(value.isascii() for value in self._headers.values()):
-            raise failures.unsendable_key(self.target)
-        return self._headers
 
 
 def _own_headers(target: Target) -> dict[str, str]:
@@ -72,17 +66,17 @@ def _own_headers(target: Target) -> dict[str, str]:
     return headers
 
 
-async def error_body(chunks: AsyncIterator[bytes]) -> Any:
+async def error_body(response: "Response") -> Any:
     """As much as comes soon. The status stands, even if the body breaks off."""
     data = bytearray()
     with suppress(Exception):
         async with asyncio.timeout(ERROR_SECONDS):
-            await _fill(data, chunks, ERROR_BYTES)
+            await _fill(data, response, ERROR_BYTES)
     return _json_or_text(data)
 
 
-async def _fill(data: bytearray, chunks: AsyncIterator[bytes], size: int) -> None:
-    while len(data) < size and (chunk := await anext(chunks, b"")):
+async def _fill(data: bytearray, response: "Response", size: int) -> None:
+    while len(data) < size and (chunk := await response.read()):
         data += chunk
 
 

@@ -1,12 +1,11 @@
 """One attempt at a call to a model server, in whichever protocol it speaks."""
 
-import asyncio
 import re
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from runs.kernel.documents.host import Credential, Model
 from runs.kernel.documents.presets import Protocol
@@ -23,7 +22,9 @@ from runs.kernel.providers.seals import opening_seal
 from runs.kernel.providers.target import Target
 from runs.kernel.text import encode
 
-LINGER_SECONDS = 0.1  # After a reply's last event, for the end of the response, which frees the connection.
+if TYPE_CHECKING:
+    from runs.kernel.providers.transport import Response
+
 DIALECTS: dict[Protocol, Dialect] = {
     "responses": responses.DIALECT,
     "chat_completions": chat_completions.DIALECT,
@@ -100,13 +101,13 @@ class RemoteProvider:
 
     async def _exchange(self, body: Body, reader: Reader, listener: Listener) -> None:
         url = self.target.url(DIALECTS[body.protocol].chat_path)
-        async with self.client.exchange(url, body) as (head, chunks):
-            if head.status_code < 300:
-                return await _read(chunks, reader, listener, body)
-            said = await error_body(chunks)
+        async with await self.client.send(url, body) as response:
+            if response.status < 300:
+                return await _read(response, reader, listener, body)
+            said = await error_body(response)
         with suppress(*WRONG_SHAPE):
             reader.take_usage(said)
-        error = reader.refusal(said, head.status_code, head.headers)
+        error = reader.refusal(said, response.status, response.headers)
         complaint = failures.complaint_in(said)
         if isinstance(error, ModelError) and (error.status in (400, 404, 422) or _TEMPLATE_REFUSED in complaint):
             error.adjusted = self._adjust(body, complaint)
@@ -122,10 +123,10 @@ class RemoteProvider:
         return self.target.quirks.adjust(parse(body), complaint)
 
 
-async def _read(chunks: AsyncIterator[bytes], reader: Reader, listener: Listener, body: Body) -> None:
+async def _read(response: "Response", reader: Reader, listener: Listener, body: Body) -> None:
     cap = body.request.max_tokens
     while True:
-        chunk = await anext(chunks, b"")
+        chunk = await response.read()
         piece = reader.feed(chunk)
         listener.hold(reader.held)
         if reader.is_far_past(cap, len(body)):
@@ -135,12 +136,4 @@ async def _read(chunks: AsyncIterator[bytes], reader: Reader, listener: Listener
         if not chunk:
             return None
         if reader.done:
-            return await linger(chunks)
-
-
-async def linger(chunks: AsyncIterator[bytes]) -> None:
-    """The reply is whole, so nothing that happens to the connection now can spoil it."""
-    with suppress(Exception):
-        async with asyncio.timeout(LINGER_SECONDS):
-            async for _ in chunks:
-                pass
+            return await response.linger()

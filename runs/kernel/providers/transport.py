@@ -1,8 +1,8 @@
 """HTTP to model servers: httpx's transport on aiohttp, without the client's cookie, auth and redirect layers."""
 
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
-from typing import cast
+import asyncio
+from contextlib import suppress
+from typing import Self, cast
 from urllib.request import getproxies_environment, proxy_bypass
 
 import aiohttp
@@ -11,12 +11,15 @@ from httpx_aiohttp import AiohttpTransport
 
 from runs.kernel.providers import failures
 from runs.kernel.providers.addresses import is_in_range, is_loopback
+from runs.kernel.providers.base import ModelError
 from runs.kernel.providers.target import Target
 
 CONNECT_SECONDS = 8
 # Below the five seconds after which many servers drop an idle connection: a request lost to that race is charged.
 IDLE_SECONDS = 4
+LINGER_SECONDS = 0.1  # After a reply's last event, for the end of the response, which frees the connection.
 _EXTENSIONS = {"timeout": {"connect": CONNECT_SECONDS}}
+_FAULTS = (httpx.TransportError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 _NEVER_CONNECTED = (
     aiohttp.ClientConnectorError,
     aiohttp.ConnectionTimeoutError,
@@ -26,6 +29,36 @@ _NEVER_CONNECTED = (
 _TLS = httpx.create_ssl_context()
 
 
+class Response:
+    """Its head has come. Leaving `async with` before the end of its body closes the connection."""
+
+    def __init__(self, target: Target, head: httpx.Response) -> None:
+        self.status, self.headers = head.status_code, head.headers
+        self._target = target
+        self._stream = cast(httpx.AsyncByteStream, head.stream)
+        self._chunks = aiter(self._stream)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stream.aclose()
+
+    async def read(self) -> bytes:
+        """What has come since the last read. Nothing, at the end."""
+        try:
+            return await anext(self._chunks, b"")
+        except _FAULTS as error:
+            raise _as_model_error(self._target, error) from None
+
+    async def linger(self) -> None:
+        """The reply is whole, so nothing that happens to the connection now can spoil it."""
+        with suppress(Exception):
+            async with asyncio.timeout(LINGER_SECONDS):
+                async for _ in self._chunks:
+                    pass
+
+
 class Pool:
     def __init__(self) -> None:
         self._keeping = _session(aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_SECONDS, ssl=_TLS))
@@ -33,24 +66,18 @@ class Pool:
         self._closing = _session(aiohttp.TCPConnector(limit=0, force_close=True, ssl=_TLS))
         self._routes: dict[tuple[str, bool], tuple[httpx.URL, AiohttpTransport]] = {}
 
-    @asynccontextmanager
-    async def exchange(
-        self, target: Target, url: str, headers: dict[str, str], body: bytes | None
-    ) -> AsyncIterator[tuple[httpx.Response, AsyncIterator[bytes]]]:
-        """The response and its bytes. Leaving before their end closes the connection. No body makes it a GET."""
+    async def send(self, target: Target, url: str, headers: dict[str, str], body: bytes | None) -> Response:
+        """No body makes it a GET."""
         address, transport = self._routes.get((url, target.quirks.keeps_connections)) or self._route(target, url)
         method = "GET" if body is None else "POST"
         # A stream that has been read: httpx then leaves the host and the length to aiohttp.
         content = httpx.ByteStream(body or b"")
         request = httpx.Request(method, address, headers=headers, stream=content, extensions=_EXTENSIONS)
         request.read()
-        with _as_model_errors(target):
-            response = await transport.handle_async_request(request)
-            stream = cast(httpx.AsyncByteStream, response.stream)
-            try:
-                yield response, aiter(stream)
-            finally:
-                await stream.aclose()
+        try:
+            return Response(target, await transport.handle_async_request(request))
+        except _FAULTS as error:
+            raise _as_model_error(target, error) from None
 
     async def close(self) -> None:
         await self._keeping.close()
@@ -86,18 +113,14 @@ def proxy_for(address: httpx.URL) -> httpx.Proxy | None:
     return httpx.Proxy(proxy if "://" in proxy else f"http://{proxy}")
 
 
-@contextmanager
-def _as_model_errors(target: Target) -> Iterator[None]:
-    try:
-        yield
-    except (httpx.TransportError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
-        # The transport calls even a late disconnect a ConnectError; only aiohttp's own error tells them apart.
-        cause = error.__cause__ if isinstance(error, httpx.TransportError) else error
-        if isinstance(cause, aiohttp.ClientSSLError):
-            raise failures.untrusted(target, str(cause.os_error)) from None
-        if isinstance(cause, _NEVER_CONNECTED):
-            raise failures.unreachable(target, _why_unreachable(cause)) from None
-        raise failures.broken(target, "the connection was lost") from None
+def _as_model_error(target: Target, error: Exception) -> ModelError:
+    # The transport calls even a late disconnect a ConnectError; only aiohttp's own error tells them apart.
+    cause = error.__cause__ if isinstance(error, httpx.TransportError) else error
+    if isinstance(cause, aiohttp.ClientSSLError):
+        return failures.untrusted(target, str(cause.os_error))
+    if isinstance(cause, _NEVER_CONNECTED):
+        return failures.unreachable(target, _why_unreachable(cause))
+    return failures.broken(target, "the connection was lost")
 
 
 def _why_unreachable(error: Exception) -> str:
