@@ -157,6 +157,10 @@ def in_force(payers: Collection[str]) -> dict[str, list[Budget]]:
     return found
 
 
+def is_capped(payer: str) -> bool:
+    return bool(in_force([payer])[payer])
+
+
 def charged(payer: str, period: Period, unit: Unit = "microusd") -> int:
     """So far in this period, with the reservations of calls in flight. A tenant's id is its name as a payer."""
     return sum(_use(payer, period, unit))

@@ -65,7 +65,7 @@ async def start_run(
 
     `caps` lower limits for this run alone. Each is a valid value of a limit that a manifest could name.
     """
-    snapshot = snapshot or await db.read(ConfigCache.current)
+    snapshot = snapshot or await ConfigCache.read()
     try:
         prepared = await _prepare(new, snapshot, caps)
         # In a task of its own: once the run is stored it must be hosted, even if this caller has gone.

@@ -8,7 +8,6 @@ from django.conf import settings
 from django.http import HttpRequest
 from ninja.security.base import AuthBase
 
-from runs import db
 from runs.access import Caller, not_found
 from runs.config.cache import ConfigCache
 from runs.config.tenants import key_digest
@@ -33,7 +32,7 @@ class Bearer(AuthBase):
 
     async def authenticate(self, request: Any) -> Caller:
         digest = _token_digest(request)
-        snapshot = request.snapshot = await db.read(ConfigCache.current)
+        snapshot = request.snapshot = await ConfigCache.read()
         caller: Caller = await snapshot.aread(holder_of, digest)
         if self._admin_only and not caller.is_admin:
             raise Refusal("auth/admin_only", "This route needs the admin token.", 403)

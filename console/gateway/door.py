@@ -62,7 +62,7 @@ class Door:
         method = "GET" if self._scope["path"] == MODELS else "POST"
         if self._scope["method"] != method:
             raise Refusal("request/wrong_method", f"This route takes {method}.", 405)
-        snapshot = await db.read(ConfigCache.current)
+        snapshot = await ConfigCache.read()
         caller, offer = await self._admit(snapshot)
         if method == "GET":
             await self._end(200, _JSON, encode(_listing(offer)))

@@ -12,6 +12,7 @@ from daphne.server import Server, reactor
 from django.conf import settings
 from twisted.internet.defer import Deferred
 
+from console.server.connection import Connection
 from console.server.process import STOP_SECONDS, exit_within, start_runner, stop_runner
 from runs.comparing.driver import Drivers
 from runs.kernel.providers.pools import current_pool
@@ -70,6 +71,7 @@ class PlanterServer(Server):  # type: ignore[misc]
         runner = asyncio.get_event_loop().run_until_complete(start_runner())
         runner.serves = not settings.PLNT.cluster
         self._port = reactor.adoptStreamPort(self._listener.fileno(), self._listener.family, Factory(self))
+        self._port.transport = Connection
         self._listener.close()
         self._on_ready()
         reactor.callLater(0, Drivers.start, runner)

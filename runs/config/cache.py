@@ -5,6 +5,7 @@ So a request needs one tiny query to know that what this process remembers is cu
 change. Change these rows with `save` and `delete`, never with `QuerySet.update`.
 """
 
+import asyncio
 import secrets
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
@@ -25,6 +26,7 @@ MOST_REMEMBERED = 2000
 
 class ConfigCache:
     _latest: "ConfigCache | None" = None
+    _next_query: "asyncio.Task[ConfigCache] | None" = None
 
     def __init__(self, token: str | None) -> None:
         self._token = token
@@ -39,6 +41,18 @@ class ConfigCache:
         if latest is None or latest._token != token or len(latest._known) > MOST_REMEMBERED:
             latest = cls._latest = cls(token)
         return latest
+
+    @classmethod
+    async def read(cls) -> "ConfigCache":
+        """`current`, from the event loop. Callers share a query, but not one that has begun: it may be too old."""
+
+        async def query() -> ConfigCache:
+            cls._next_query = None
+            return await db.read(cls.current)
+
+        if cls._next_query is None or cls._next_query.done():
+            cls._next_query = asyncio.create_task(query())
+        return await asyncio.shield(cls._next_query)
 
     @classmethod
     def forget(cls) -> None:

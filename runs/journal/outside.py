@@ -120,7 +120,7 @@ def take_up(run_id: str, runner: str) -> TakenUp | None:
     past = Past(pause=pause, receipts=[receipt.load() for receipt in run.receipts.all()])
     spec = prepared.spec(run.id, run.session_id, run.message, None, pause.trace["seq"], None)
     payer = budgets.payer_of(run.tenant_id, run.owner)
-    return TakenUp(spec, payer, bool(budgets.in_force([payer])[payer]), past, Standing(**run.outside.standing or {}))
+    return TakenUp(spec, payer, budgets.is_capped(payer), past, Standing(**run.outside.standing or {}))
 
 
 def close_idle(run_id: str, *, only_if_forgotten: bool = False) -> str | None:

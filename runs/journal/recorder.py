@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from runs import db
 from runs.journal import waiting
@@ -34,7 +33,6 @@ class JournalRecorder:
         self._account = account
         self._show_draft = show_draft
         self._open: dict[int, Draw] = {}  # By attempt.
-        self._unconfirmed: dict[asyncio.Task[Any] | None, Draw] = {}  # By the task whose commit must wait for it.
         self._settling: list[Draw] = []  # Settled here, and perhaps not yet in the account's figures.
 
     def event(self, event: Event, slim: Slim | None) -> None:
@@ -86,7 +84,6 @@ class JournalRecorder:
         self._journal.draw(draw)
         if self._is_drill or not self._is_capped:
             # With no budget in sight it shares the commit of the call's event, where it is judged all the same.
-            self._unconfirmed[asyncio.current_task()] = draw
             return None
         await self._await(draw, draw.answered)
         return None if draw.decided.is_set() else draw.shortage
@@ -95,12 +92,11 @@ class JournalRecorder:
         draw = self._open[receipt.attempt]
         await self._await(draw, draw.decided)
 
-    async def commit(self) -> None:
-        draw = self._unconfirmed.pop(asyncio.current_task(), None)
+    async def commit(self, attempt: int | None = None) -> None:
         while not self.cut_off:
             await self._journal.stored(self._part())
-            if draw:
-                await self._confirm(draw)
+            if attempt:
+                await self._confirm(self._open[attempt])
             if self._journal.lease.is_fresh:  # If not, this process was paused since, and the run may be closed.
                 return
         raise self.cut_off
@@ -137,7 +133,6 @@ class JournalRecorder:
     def _close(self, attempt: int, settled: Receipt | None) -> None:
         draw = self._open.pop(attempt)
         draw.close(settled)
-        self._unconfirmed.pop(asyncio.current_task(), None)
         self._settling = [each for each in self._settling if not each.is_booked] + [draw]
         self._part().closed.append(draw)
         if self._is_capped:

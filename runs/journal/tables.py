@@ -3,6 +3,7 @@ times what the database does. Rows go in many to a statement: each statement han
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from functools import cache
 from itertools import chain
 from operator import attrgetter
 from typing import Any
@@ -41,11 +42,16 @@ def insert(
     """Returns how many rows went in. Doing nothing on a conflict makes a commit safe to repeat."""
     inserted = 0
     for chunk in _chunks(rows):
-        values = ",".join([f"({','.join(['%s'] * len(chunk[0]))})"] * len(chunk))
-        statement = f"INSERT INTO {table} ({', '.join(columns)}) VALUES {values} ON CONFLICT {conflict}"
+        statement = _insertion(table, tuple(columns), len(chunk), conflict)
         cursor.execute(statement, list(chain.from_iterable(chunk)))
         inserted += cursor.rowcount
     return inserted
+
+
+@cache
+def _insertion(table: str, columns: tuple[str, ...], rows: int, conflict: str) -> str:
+    values = ",".join([f"({','.join(['%s'] * len(columns))})"] * rows)
+    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES {values} ON CONFLICT {conflict}"
 
 
 def _chunks(rows: Sequence[Sequence[Any]]) -> Iterator[Sequence[Sequence[Any]]]:

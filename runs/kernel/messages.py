@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 from runs.kernel.text import Json, byte_size, encode
+
+_MESSAGE_BYTES, _CALL_BYTES = 96, 36  # What a protocol wraps each in.
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,7 +18,7 @@ class ToolCall:
     opaque: Json | None = None  # A provider's own fields, returned to it unchanged.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Message:
     role: Literal["system", "user", "assistant", "tool"]
     text: str
@@ -30,6 +33,13 @@ class Message:
         size = byte_size(self.text) + len(self.call_id or "") + (len(encode(self.opaque)) if self.opaque else 0)
         return size + (len(encode(self.calls)) if self.calls else 0)
 
+    @cached_property
+    def weight(self) -> int:
+        """About the bytes that it adds to a request. As JSON, since some templates put it into the prompt that way."""
+        calls = [(call.id, call.name, call.arguments, call.opaque) for call in self.calls]
+        content = encode((self.text, calls, self.call_id, self.tool, self.opaque))
+        return len(content) + _MESSAGE_BYTES + _CALL_BYTES * len(calls)
+
     @classmethod
     def from_json(cls, stored: Json) -> "Message":
         fields: Json = stored | {"calls": tuple(ToolCall(**call) for call in stored["calls"])}
@@ -43,8 +53,7 @@ class ToolSchema:
     parameters: Json
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(NamedTuple):
     messages: Sequence[Message]
     max_tokens: int
     tools: Sequence[ToolSchema] = ()
@@ -54,8 +63,7 @@ class Request:
     answer_schema: Json | None = None  # What the reply's text should fit. Only a hint, too.
 
 
-@dataclass(frozen=True, slots=True)
-class Usage:
+class Usage(NamedTuple):
     """Counts that a server reported and that make sense: none negative, and no part above its whole."""
 
     prompt: int  # All input, cached or not.

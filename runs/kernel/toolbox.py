@@ -1,12 +1,12 @@
 """The tools that one agent, workflow or mission is offered, and the check of a call against them."""
 
-import json
 from collections.abc import Iterable
 from contextlib import suppress
 
 from runs.kernel.errors import UnusableCall
 from runs.kernel.gate.gate import Gate
 from runs.kernel.messages import ToolCall
+from runs.kernel.providers.framing import parse
 from runs.kernel.text import Json, cut, suggestion
 from runs.kernel.tool_servers import server_tools
 from runs.kernel.tools import BUILT_IN
@@ -53,8 +53,8 @@ class Toolbox:
 def arguments_of(call: ToolCall) -> Json | str:
     """The arguments as an object, or else the start of what the model wrote."""
     try:
-        args = json.loads(call.arguments.strip() or "{}")
-    except (ValueError, RecursionError):
+        args = parse(call.arguments.strip().encode() or b"{}")
+    except ValueError:
         args = None
     return args if isinstance(args, dict) and _is_shallow(args, 32) else cut(call.arguments, 2000)
 

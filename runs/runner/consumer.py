@@ -162,7 +162,7 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
 
     def _claim(self, run_id: str) -> tuple[RunSpec, str, bool] | None:
         won = claim(run_id, self.lease.id)
-        return won and (*won, _is_capped(won[1]))
+        return won and (*won, budgets.is_capped(won[1]))
 
     async def take_up_decided(self) -> None:
         """Host the runs that waited for a person, and are this process's to take. A cluster's come by its queue."""
@@ -202,7 +202,7 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
         """Room also comes from other processes' calls, from a changed budget, and from a new day."""
         if not self.hosted:
             return
-        config = await db.read(ConfigCache.current)
+        config = await ConfigCache.read()
         for account in map(self._account_of, self._places.payers):
             if account.waiting or config is not self._config:
                 self.journal.review(account)
@@ -221,11 +221,11 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
         status = "running" if turn.is_set() else "queued"
         with self._admission(new.id):
             try:
-                spec, is_capped = await self.journal.call(self._store, new, prepared, status)
+                self.journal.review(self._account_of(new.payer))
+                spec = await self.journal.call(lambda: new.store(prepared, self.lease.id, status, None))
             except BaseException:
                 self._places.leave(new.payer, turn)
                 raise
-            self._account_of(new.payer).is_capped = is_capped
             self._host(spec, new.payer, turn, program, was_queued=status == "queued", visit=visit)
 
     def accept_at_once(self, new: NewRun, prepared: Prepared, visit: Visit, *, is_capped: bool) -> HostedRun | None:
@@ -256,9 +256,6 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
     def _refuse_if_closing(self) -> None:
         if self.closing:
             raise Refusal("host/stopping", "Planter is shutting down. Try again shortly.", 503)
-
-    def _store(self, new: NewRun, prepared: Prepared, status: str) -> tuple[RunSpec, bool]:
-        return new.store(prepared, self.lease.id, status, None), _is_capped(new.payer)
 
     @contextlib.contextmanager
     def _admission(self, run_id: str) -> Iterator[None]:
@@ -352,10 +349,6 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
         self.watchers.offer(session_id, [draft])
         if self.broadcast:
             self.broadcast.draft(session_id, draft)
-
-
-def _is_capped(payer: str) -> bool:
-    return bool(budgets.in_force([payer])[payer])
 
 
 def runner() -> RunnerConsumer:

@@ -25,7 +25,6 @@ RENEW_SECONDS = 60  # A sign-in also runs out by itself.
 class Permit:
     _open: ClassVar[set["Permit"]] = set()
     _poller: ClassVar[asyncio.Task[None] | None] = None
-    _next_reading: ClassVar[asyncio.Task[None] | None] = None
 
     def __init__(
         self, check: Callable[[ConfigCache], object], wake: Callable[[], None], checked_at: ConfigCache | None = None
@@ -46,7 +45,10 @@ class Permit:
 
     async def holds(self) -> bool:
         if db.ON_POSTGRESQL:
-            await Permit._read_version()
+            try:
+                await ConfigCache.read()
+            except db.UNAVAILABLE:
+                self.doubt()
         if self._is_in_doubt():
             try:
                 self._checked_at = await db.read_patiently(self._check_now)
@@ -70,22 +72,11 @@ class Permit:
         return version
 
     @classmethod
-    async def _read_version(cls) -> None:
-        """Shares only a query that has not begun. One in flight may be older than the news."""
-
-        async def read() -> None:
-            cls._next_reading = None
-            await db.read_patiently(ConfigCache.current)
-
-        cls._next_reading = cls._next_reading or asyncio.create_task(read())
-        await asyncio.shield(cls._next_reading)
-
-    @classmethod
     async def _wake_the_doubtful(cls) -> None:
         while cls._open:
             await asyncio.sleep(POLL_SECONDS)
             with contextlib.suppress(*db.UNAVAILABLE):
-                await db.read(ConfigCache.current)
+                await ConfigCache.read()
             for permit in cls._open:
                 if permit._is_in_doubt():
                     permit._wake()

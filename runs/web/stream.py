@@ -13,6 +13,7 @@ from runs.watchers import Item, Watcher, follow
 from runs.web.permit import Permit
 
 KEEP_ALIVE_SECONDS = 15
+FIRST_WORD_SECONDS = 0.1  # The headers leave with the first bytes, so they wait this long for an event.
 _HEADERS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-store"), (b"x-accel-buffering", b"no")]
 
 
@@ -24,6 +25,7 @@ class StreamConsumer(AsyncConsumer):  # type: ignore[misc]
     ) -> None:
         self._caller, self._watcher = caller, watcher
         self._permit = permit
+        self._is_word_due = False
         self._until_idle, self._until_run = until_idle, until_run
 
     async def __call__(
@@ -35,7 +37,7 @@ class StreamConsumer(AsyncConsumer):  # type: ignore[misc]
         pump = asyncio.create_task(self._pump())
         disconnect = asyncio.ensure_future(receive())
         disconnect.add_done_callback(lambda _: pump.cancel())
-        self._keep_alive()
+        self._timer = asyncio.get_running_loop().call_later(FIRST_WORD_SECONDS, self._keep_alive)
         try:
             with contextlib.suppress(asyncio.CancelledError):
                 await pump
@@ -47,7 +49,7 @@ class StreamConsumer(AsyncConsumer):  # type: ignore[misc]
             self._timer.cancel()
 
     def _keep_alive(self) -> None:
-        self._quiet = True
+        self._is_word_due = True
         self._watcher.wake()
         self._timer = asyncio.get_running_loop().call_later(KEEP_ALIVE_SECONDS, self._keep_alive)
 
@@ -60,8 +62,8 @@ class StreamConsumer(AsyncConsumer):  # type: ignore[misc]
                 text = "".join(map(_frame, items))
                 if is_last:
                     last_words = text
-                elif text or self._quiet:
-                    self._quiet = False
+                elif text or self._is_word_due:
+                    self._is_word_due = False
                     await self.send(
                         {"type": "http.response.body", "body": (text or ":\n\n").encode(), "more_body": True}
                     )

@@ -149,7 +149,7 @@ class Record:
     async def draw(self, receipt):
         await asyncio.sleep(0)
 
-    async def commit(self):
+    async def commit(self, attempt=None):
         await asyncio.sleep(0)
         self.committed = len(self.events)
 

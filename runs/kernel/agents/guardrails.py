@@ -1,6 +1,7 @@
 """The guardrails that watch one agent handle one message."""
 
 import json
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from runs.kernel.documents.manifest import Manifest
@@ -99,14 +100,14 @@ class Repeats:
 class LoopDetector:
     def __init__(self, gate: Gate, conversation: Conversation, may_repeat: list[str]) -> None:
         self._gate, self._conversation, self._may_repeat = gate, conversation, may_repeat
-        self._seen: dict[tuple[str, str], Repeats] = {}
+        self._seen: dict[tuple[str, Hashable], Repeats] = {}
 
     async def admit(self, tool: str, args: Json, recorded: Entry | None) -> Repeats:
         """Raises `Stop` rather than admit a third equal call. A call whose result was removed no longer counts.
 
         A call that is `recorded` was admitted before, with the workspace as it was then.
         """
-        key = tool, json.dumps(args, sort_keys=True)
+        key = tool, _comparable(args)
         repeats = self._seen.setdefault(key, Repeats(tool in self._may_repeat))
         repeats.results = [position for position in repeats.results if position in self._conversation.results]
         if repeats.may_repeat and (workspace := self._gate.run.workspace):
@@ -120,3 +121,10 @@ class LoopDetector:
                 stop.hint = f"If repeating {tool} is part of the work, list it in runtime.may_repeat."
             raise stop
         return repeats
+
+
+def _comparable(value: object) -> Hashable:
+    """Equal for equal JSON, whatever the order of its keys."""
+    if isinstance(value, dict):
+        return frozenset([(key, _comparable(member)) for key, member in value.items()])
+    return tuple(map(_comparable, value)) if isinstance(value, list) else repr(value)

@@ -1,6 +1,8 @@
 """A tool's arguments as the model meant them. Models send "3" for 3, a list as JSON text, and null for "left out"."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from pydantic_core import from_json
@@ -19,10 +21,9 @@ _TYPE_NAMES = {
 _DEEPEST = 32
 
 
-def as_meant(schema: Json, args: Json) -> Json:
+def lenient_reader(schema: Json) -> Callable[[Json], Json]:
     """Only a value of a type that its rule forbids is changed, and only without loss. The result is not validated."""
-    meant: Json = _Rules(schema, [schema]).read(args, _DEEPEST)
-    return meant
+    return partial(_Rules(schema, [schema]).read, depth=_DEEPEST)
 
 
 class _Rules:
@@ -32,7 +33,8 @@ class _Rules:
         self._root = root
         self._rules = _with_branches(root, rules)
         self._types = {name for rule in self._rules for name in _types_of(rule)}
-        self._inner: dict[str | int, _Rules] = {}
+        self._keys = {key for rule in self._rules for key in rule.get("properties", {})}
+        self._inner: dict[str | int | None, _Rules] = {}
 
     def read(self, value: Any, depth: int) -> Any:
         if not self._rules or not depth:
@@ -60,16 +62,16 @@ class _Rules:
 
     def _keeps_null(self, key: str) -> bool:
         """Where null is allowed it may mean something, such as "clear this field"."""
-        is_known = any(key in rule.get("properties", {}) for rule in self._rules)
-        if not is_known and any(rule.get("additionalProperties") is False for rule in self._rules):
+        if key not in self._keys and any(rule.get("additionalProperties") is False for rule in self._rules):
             return False
         return self._member(key)._allows(None)
 
     def _member(self, key: str) -> "_Rules":
-        if key not in self._inner:
+        place = key if key in self._keys else None  # All other keys have the same rules.
+        if place not in self._inner:
             rules = [rule.get("properties", {}).get(key, rule.get("additionalProperties")) for rule in self._rules]
-            self._inner[key] = _Rules(self._root, rules)
-        return self._inner[key]
+            self._inner[place] = _Rules(self._root, rules)
+        return self._inner[place]
 
     def _item(self, index: int) -> "_Rules":
         # All the items past the fixed places have the same rules.

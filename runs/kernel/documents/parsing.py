@@ -6,6 +6,7 @@ import tomllib
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -52,8 +53,13 @@ class Section(BaseModel):
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
         if isinstance(data, dict):
-            reject_unknown(data, [field.alias or name for name, field in cls.model_fields.items()])
+            reject_unknown(data, _keys_of(cls))
         return data
+
+
+@cache
+def _keys_of(section: type[Section]) -> list[str]:
+    return [field.alias or name for name, field in section.model_fields.items()]
 
 
 def reject_unknown(table: Mapping[str, object], known: Iterable[str]) -> None:

@@ -39,10 +39,10 @@ class Gate:
             self.run.told.add(key)
             self.record(kind, payload)
 
-    async def commit(self) -> None:
+    async def commit(self, attempt: int | None = None) -> None:
         """Return once all that was recorded is on disk, with the run still going."""
         try:
-            await self.run.recorder.commit()
+            await self.run.recorder.commit(attempt)
         except Stop as stop:
             self.end_run(stop)
         self.ensure_running()

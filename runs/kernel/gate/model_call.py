@@ -132,7 +132,7 @@ class ModelCall:
         about = {"reserved": reserved, "max_tokens": self._request.max_tokens, "forced_tool": self.force}
         sent = {"branch": self.branch.path, "position": self.branch.position}
         self.gate.record("model_call", self._about() | about | sent)
-        await self.gate.commit()
+        await self.gate.commit(held.attempt)
 
     def _price(self, held: ledger.Receipt, reply: Reply, body_bytes: int) -> ledger.Receipt:
         self.bound.learn(self._request, reply.usage)

@@ -99,8 +99,7 @@ class PromptBound:
 
 
 def _most_tokens(messages: Iterable[Message]) -> int:
-    """Measured as JSON, since some templates put a tool's result into the prompt that way."""
-    return sum(len(encode(message)) + MESSAGE_TOKENS for message in messages)
+    return sum(message.weight for message in messages)
 
 
 def _thinking_tokens(messages: Iterable[Message]) -> int:

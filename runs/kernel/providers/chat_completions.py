@@ -203,7 +203,7 @@ class _Reader(Reader):
             reasoning = count_in(usage, "completion_tokens_details", "reasoning_tokens")
             self.usage = sound_usage(prompt, output, cached, written, reasoning)
         if self.usage and self.target.model.provider == "openrouter":
-            self.usage = replace(self.usage, microusd=_billed_microusd(usage))
+            self.usage = self.usage._replace(microusd=_billed_microusd(usage))
 
     def opaque(self) -> Json:
         details = [

@@ -14,7 +14,7 @@ from runs.kernel.providers.reader import WRONG_SHAPE
 from runs.kernel.providers.target import Target
 
 if TYPE_CHECKING:
-    from runs.kernel.providers.transport import Response
+    from runs.kernel.providers.transport import Pool, Response
 
 ERROR_BYTES = 64 * 1024
 ERROR_SECONDS = 5
@@ -26,6 +26,7 @@ _HEADERS = {"content-type": "application/json", "accept-encoding": "identity", "
 class Client:
     def __init__(self, target: Target, dialect: Dialect) -> None:
         self.target = target
+        self._pool: Pool | None = None
         self._models_path = dialect.models_path
         self._headers = _HEADERS | dialect.headers(target) | _own_headers(target)
         self._is_sendable = all(value.isascii() for value in self._headers.values())
@@ -35,7 +36,8 @@ class Client:
         if not self._is_sendable:
             raise failures.unsendable_key(self.target)
         headers = self._headers | more_headers if more_headers else self._headers
-        response = await (await current_pool()).send(self.target, url, headers, body)
+        self._pool = self._pool or await current_pool()
+        response = await self._pool.send(self.target, url, headers, body)
         if _LLAMA_CPP in response.headers.raw:
             self.target.quirks.keeps_connections = PRESETS["llamacpp"].keeps_connections
         return response

@@ -19,18 +19,12 @@ NO_RESULT = "[No result: the run was stopped first.]"
 NO_ANSWER = "[No answer: the run was stopped first.]"
 LISTING = "\n\nPaths are relative to the workspace, which holds:\n"
 SMALL_BYTES = 400  # Removing a result of this weight would save nothing.
-_ENVELOPE_BYTES = 100  # What a protocol wraps one message in, at most.
-
-
-def weight_of(message: Message) -> int:
-    """About the bytes that it adds to a request."""
-    parts = (message.text, message.calls, message.opaque, message.call_id)
-    return len(encode(parts)) + _ENVELOPE_BYTES
 
 
 def reply_data(reply: Reply) -> Json:
     """All that is stored of a reply beside its text."""
-    return {"calls": from_json(encode(reply.calls)), "opaque": reply.opaque, "cut": reply.cut}
+    calls = [{"id": c.id, "name": c.name, "arguments": c.arguments, "opaque": c.opaque} for c in reply.calls]
+    return {"calls": calls, "opaque": reply.opaque, "cut": reply.cut}
 
 
 def reply_in(entry: Entry) -> Reply:
@@ -109,7 +103,7 @@ class Conversation:
                     self._say(entry.position, Message(message["role"], message["text"]))
 
     def _say(self, position: int, message: Message) -> Said:
-        said = Said(position, message, weight_of(message), self.steps)
+        said = Said(position, message, message.weight, self.steps)
         self.said.append(said)
         self.weight += said.weight
         return said
@@ -170,7 +164,7 @@ class Conversation:
     def _reword(self, said: Said, text: str) -> None:
         said.message = replace(said.message, text=text)
         self.weight -= said.weight
-        said.weight = weight_of(said.message)
+        said.weight = said.message.weight
         self.weight += said.weight
         while self.unchanged and self.said[self.unchanged - 1].position >= said.position:
             self.unchanged -= 1

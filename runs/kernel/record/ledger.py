@@ -159,9 +159,7 @@ def hopeless(meters: Meters, asked: Receipt) -> tuple[Meters, Shortage] | None:
 
 def measured(held: Receipt, prices: Prices | None, usage: Usage) -> Receipt:
     charge = prices.charge(usage) if prices else None
-    saved = 0
-    if prices and (usage.cache_read or usage.cache_write):
-        saved = prices.charge(Usage(usage.prompt, usage.completion)) - (charge or 0)
+    saved = prices.saved(usage) if prices and (usage.cache_read or usage.cache_write) else 0
     return Receipt(
         held.attempt,
         held.agent_id,

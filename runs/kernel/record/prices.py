@@ -1,7 +1,7 @@
 """What a tariff makes a call cost, in whole microUSD, rounded up."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
@@ -53,7 +53,7 @@ class Prices:
     def saved(self, usage: Usage) -> int:
         """By the cache. It is negative for a call that mostly wrote to it."""
         rates = self._rates_for(usage)
-        return rates.charge(replace(usage, cache_read=0, cache_write=0)) - rates.charge(usage)
+        return rates.charge(usage._replace(cache_read=0, cache_write=0)) - rates.charge(usage)
 
     def _rates_for(self, usage: Usage) -> ScaledRates:
         for tier, rates in self.tiers:

@@ -43,5 +43,5 @@ class Recorder(Protocol):
     async def wait_for_room(self, receipt: Receipt) -> None:
         """Return once a reservation that is in line has been taken."""
 
-    async def commit(self) -> None:
-        """Return once all the above is on disk, or raise `Stop`, also if a new budget refuses this task's draw."""
+    async def commit(self, attempt: int | None = None) -> None:
+        """Return once all the above is on disk, or raise `Stop`, also if a new budget refuses that attempt's draw."""

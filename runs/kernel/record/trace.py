@@ -124,4 +124,4 @@ class Trace:
 
 
 def _now() -> float:
-    return round(time.time(), 4)
+    return time.time_ns() // 100_000 / 10_000

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from runs.kernel.documents.json_schema import check_schema, check_value
-from runs.kernel.documents.lenient import as_meant
+from runs.kernel.documents.lenient import lenient_reader
 from runs.kernel.documents.parsing import Fault
 from runs.kernel.errors import UnusableCall
 from runs.kernel.text import Json
@@ -33,7 +33,7 @@ def _checked(rules: Json, args: Json) -> Any:
     try:
         return check_value(rules, args)
     except Fault:
-        return check_value(rules, as_meant(rules, args))
+        return check_value(rules, lenient_reader(rules)(args))
 
 
 def _portable(schema: Any) -> Any:

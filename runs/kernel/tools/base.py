@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from runs.kernel.documents.keyring import Keyring
 from runs.kernel.messages import ToolSchema
@@ -12,15 +12,13 @@ from runs.kernel.workspace import OpenWorkspace
 Effect = Literal["read", "write"]
 
 
-@dataclass(frozen=True, slots=True)
-class Output:
+class Output(NamedTuple):
     text: str  # What the caller gets.
     ok: bool = True
     detail: Json | None = None  # More fields for the `tool_result` event alone, such as a diff.
 
 
-@dataclass(frozen=True, slots=True)
-class Context:
+class Context(NamedTuple):
     workspace: OpenWorkspace | None
     max_bytes: int  # The most output that the call may hold in memory.
     hold: Callable[[int], None]  # Reports bytes held, on the event loop. Past `max_bytes` it raises `CallFailed`.

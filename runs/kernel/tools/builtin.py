@@ -6,7 +6,7 @@ from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, ConfigDict, Field
 
-from runs.kernel.documents.lenient import as_meant
+from runs.kernel.documents.lenient import lenient_reader
 from runs.kernel.documents.parsing import Fault, Section, validate
 from runs.kernel.errors import CallFailed, UnusableCall
 from runs.kernel.text import Json, cut
@@ -47,10 +47,11 @@ def built_in(
 ) -> Tool:
     required = [key for key, field in arguments.model_fields.items() if field.is_required()]
     schema = {"type": "object", "properties": properties} | ({"required": required} if required else {})
+    as_meant = lenient_reader(schema)
 
     def parse(args: Json) -> Json:
         try:
-            return dict(vars(validate(arguments, as_meant(schema, args))))
+            return dict(vars(validate(arguments, as_meant(args))))
         except Fault as fault:
             usage = f"{name}({', '.join(key if key in required else key + '?' for key in properties)})"
             raise UnusableCall(f"{name} was not run. {cut(str(fault), 300)}. Call it as {usage}.") from None

@@ -74,7 +74,7 @@ async def test_a_write_is_on_record_before_it_happens(rig, model):
     )
     commit, last_kinds = run.commit, []
 
-    async def watched_commit():
+    async def watched_commit(attempt):
         last_kinds.append((run.kinds[-1], list(rig.home.rglob("n"))))
         await commit()
 
