@@ -23,6 +23,8 @@ from runs.kernel.errors import Stop
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 LINGER_SECONDS = 0.004  # How long events wait for the reservation that usually follows them.
+MOST_JOINING_SECONDS = 0.04
+QUIET_TURNS = 6  # Of the event loop. A reply takes nearly as many from its socket to the next reservation.
 STORAGE_FAILED = "host/storage_failed"
 
 _lane = db.Threads("journal", threads=1)
@@ -88,7 +90,7 @@ class Journal:
     async def _commit_forever(self) -> None:
         while True:
             await self._due.wait()
-            self._due.clear()
+            await self._let_others_join()
             if self._timer:
                 self._timer.cancel()
             batch, self._batch, self._timer = self._batch, Batch(), None
@@ -97,6 +99,16 @@ class Journal:
                     await self._commit(batch)
             except LeaseLost:
                 self._start_afresh(batch)
+
+    async def _let_others_join(self) -> None:
+        """Much of a commit's cost is the same however many runs share it, and its thread competes with theirs for the
+        interpreter. So it waits while runs keep joining. A process with little to do passes in microseconds."""
+        until, quiet_turns = self._loop.time() + MOST_JOINING_SECONDS, 0
+        self._due.clear()
+        while quiet_turns < QUIET_TURNS and self._loop.time() < until:
+            await asyncio.sleep(0)
+            quiet_turns = 0 if self._due.is_set() else quiet_turns + 1
+            self._due.clear()
 
     async def _commit(self, batch: Batch) -> None:
         try:
