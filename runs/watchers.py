@@ -6,12 +6,14 @@ costs no more memory than one that keeps up.
 """
 
 import asyncio
-import json
 from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import filterfalse, groupby
+from operator import attrgetter
+from typing import Any
 
 from django.db.models import OuterRef, Subquery
+from pydantic_core import from_json
 
 from runs import db
 from runs.access import Caller
@@ -104,7 +106,7 @@ class Watcher:
         """Takes them from those that wait."""
         if event.kind not in _ENDS_A_DRAFT:
             return []
-        attempt = json.loads(event.payload).get("attempt") if event.kind.startswith("model_") else None
+        attempt = from_json(event.payload).get("attempt") if event.kind.startswith("model_") else None
         if event.kind == "run_stopped":
             self._relayed, self._over = set(), {(event.run_id, None)}
         elif attempt is not None:
@@ -128,10 +130,17 @@ def _read_page(session_id: str, after: int) -> tuple[bool, list[Event]]:
 
 def join_drafts(items: Iterable[Item]) -> list[Item]:
     joined: list[Item] = []
-    for writer, run in groupby(items, key=lambda item: item[:3] if isinstance(item, Draft) else None):
-        group = list(run)
-        joined += [Draft(*writer, "".join(item[-1] for item in group))] if writer else group
+    for kind, neighbours in groupby(items, type):
+        if kind is Draft:
+            joined += _joined(neighbours)
+        else:
+            joined += neighbours
     return joined
+
+
+def _joined(drafts: Iterable[Any]) -> Iterator[Draft]:
+    for writer, pieces in groupby(drafts, key=attrgetter("run_id", "agent_id", "attempt")):
+        yield Draft._make([*writer, "".join(piece.text for piece in pieces)])
 
 
 class Watchers:
@@ -216,4 +225,4 @@ async def follow(
 
 
 def _turns_private(event: Event) -> bool:
-    return event.kind in _MAY_TURN_PRIVATE and json.loads(event.payload).get("private") is True
+    return event.kind in _MAY_TURN_PRIVATE and from_json(event.payload).get("private") is True

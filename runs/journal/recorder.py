@@ -143,5 +143,6 @@ class JournalRecorder:
         return self._account.is_capped or self._comparison is not None
 
     def _part(self) -> Part:
-        make = Part if self.cut_off else self._journal.part
-        return make(self._run_id, self._session_id)
+        if self.cut_off:
+            return Part(self._run_id, self._session_id)  # Nobody will write it.
+        return self._journal.part(self._run_id, self._session_id)

@@ -27,12 +27,6 @@ class Message:
     tool: str | None = None
     opaque: Json | None = None
 
-    @property
-    def size(self) -> int:
-        """Bytes of content."""
-        size = byte_size(self.text) + len(self.call_id or "") + (len(encode(self.opaque)) if self.opaque else 0)
-        return size + (len(encode(self.calls)) if self.calls else 0)
-
     @cached_property
     def weight(self) -> int:
         """About the bytes that it adds to a request. As JSON, since some templates put it into the prompt that way."""
@@ -82,5 +76,17 @@ class Reply:
     cut: bool = False  # It ended at the output cap.
     opaque: Json | None = None
 
+    @property
+    def size(self) -> int:
+        """Bytes of content."""
+        size = byte_size(self.text) + _opaque_size(self.opaque)
+        for call in self.calls:
+            size += _CALL_BYTES + byte_size(call.id + call.name + call.arguments) + _opaque_size(call.opaque)
+        return size
+
     def message(self) -> Message:
         return Message("assistant", self.text, self.calls, opaque=self.opaque)
+
+
+def _opaque_size(opaque: Json | None) -> int:
+    return len(encode(opaque)) if opaque else 0

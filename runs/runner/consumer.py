@@ -11,6 +11,7 @@ from typing import Any
 
 from channels.consumer import AsyncConsumer, get_handler_name
 from django.conf import settings
+from django.db.models import QuerySet
 
 from runs import budgets, db
 from runs.config.cache import ConfigCache
@@ -169,8 +170,8 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
         room = settings.PLNT.max_live_runs + settings.PLNT.max_queued_runs - self.load
         if not (self.serves or self.keeps_waiting_runs):
             return
-        ready = claimable(self.lease.id) if self.serves else claimable(self.lease.id).exclude(runner=None)
-        run_ids = await db.read(lambda: list(ready.order_by("id").values_list("id", flat=True)[: max(1, room)]))
+        ready = _ready_to_take(self.lease.id, self.serves)
+        run_ids = await db.read(lambda: list(ready[: max(1, room)]))
         await asyncio.gather(*(self.run_start({"run_id": run_id}) for run_id in run_ids if not self.holds(run_id)))
 
     async def run_kill(self, message: Json) -> bool:
@@ -191,8 +192,7 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
         await self.watchers.poll(except_for={hosted.session_id for hosted in self.hosted.values()})
         await self.take_up_decided()
         if self.hosted:
-            asked = Run.objects.active().filter(runner=self.lease.id).exclude(kill_by=None).values_list("id", "kill_by")
-            for run_id, by in await db.read(lambda: list(asked)):
+            for run_id, by in await db.read(lambda: list(_to_kill(self.lease.id).all())):
                 await self.run_kill({"run_id": run_id, "by": by})
 
     async def _close_forgotten(self) -> None:
@@ -349,6 +349,20 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
         self.watchers.offer(session_id, [draft])
         if self.broadcast:
             self.broadcast.draft(session_id, draft)
+
+
+# These two are asked several times a second, and building a query costs more than running it.
+
+
+@cache
+def _ready_to_take(runner_id: str, takes_any: bool) -> QuerySet[Run, str]:
+    ready = claimable(runner_id) if takes_any else claimable(runner_id).exclude(runner=None)
+    return ready.order_by("id").values_list("id", flat=True)
+
+
+@cache
+def _to_kill(runner_id: str) -> QuerySet[Run, Any]:
+    return Run.objects.active().filter(runner=runner_id).exclude(kill_by=None).values_list("id", "kill_by")
 
 
 def runner() -> RunnerConsumer:

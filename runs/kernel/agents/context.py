@@ -55,8 +55,10 @@ class Context:
         """What the last request left in the cache; what the next removal will leave alone; and the end."""
         said = self._conversation.said
         ends = {self._conversation.unchanged, len(said)}
-        if first := next(iter(self._large(self._conversation.results.values())), None):
-            ends.add(next(index for index in reversed(range(len(said))) if said[index] is first))
+        for index, each in enumerate(said):
+            if each.weight > SMALL_BYTES and each is self._conversation.results.get(each.position):
+                ends.add(index)
+                break
         return sorted({_last_input_before(said, end) + 1 for end in ends if end})  # The system prompt is index 0.
 
     def measured(self, size: int, usage: Usage | None) -> None:
@@ -132,7 +134,9 @@ class Context:
     def _old_results(self, steps: int) -> list[Said]:
         """Those that are neither among the last five nor from the last `steps` steps."""
         results, now = self._conversation.results, self._conversation.steps
-        earlier = islice(results.values(), max(0, len(results) - RECENT_RESULTS))
+        if len(results) <= RECENT_RESULTS:
+            return []
+        earlier = islice(results.values(), len(results) - RECENT_RESULTS)
         return [said for said in self._large(earlier) if said.step <= now - steps]
 
     def _remove_if_it_pays(self) -> None:
@@ -198,4 +202,7 @@ def _fitting(result: Said, room: int) -> int:
 
 def _last_input_before(said: list[Said], end: int) -> int:
     """A cache's mark goes on what the model was given, not on what it said."""
-    return next((index for index in reversed(range(end)) if said[index].message.role != "assistant"), 0)
+    index = end - 1
+    while index and said[index].message.role == "assistant":
+        index -= 1
+    return index

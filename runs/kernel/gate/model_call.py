@@ -139,7 +139,7 @@ class ModelCall:
         if reply.usage:
             return ledger.measured(held, self._prices, reply.usage)
         return ledger.unmeasured(
-            held, -(-body_bytes // ledger.BYTES_PER_TOKEN), -(-reply.message().size // ledger.BYTES_PER_TOKEN)
+            held, -(-body_bytes // ledger.BYTES_PER_TOKEN), -(-reply.size // ledger.BYTES_PER_TOKEN)
         )
 
     def _price_failure(self, held: ledger.Receipt, error: ModelError) -> ledger.Receipt:
@@ -159,7 +159,7 @@ class ModelCall:
         scrub = self.gate.run.terms.keyring.scrub
         reply.text = scrub(reply.text)
         reply.calls = tuple(ToolCall(c.id, scrub(c.name), scrub(c.arguments), c.opaque) for c in reply.calls)
-        self.gate.check("capability_result_bytes", reply.message().size)
+        self.gate.check("capability_result_bytes", reply.size)
         if self.validate:
             self.validate(reply)
         shown = self.may_show()

@@ -1,6 +1,7 @@
 """OpenAI's chat completions, as its many imitators speak it."""
 
 import math
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from io import StringIO
@@ -132,7 +133,7 @@ def _id(target: Target, call_id: str) -> str:
 class _Reader(Reader):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
-        self._reasoning = {"reasoning_content": StringIO(), "reasoning": StringIO()}
+        self._reasoning: dict[str, StringIO] = defaultdict(StringIO)
         self._details: list[tuple[Json, StringIO]] = []
         self._fields: Json = {}
 
@@ -158,7 +159,7 @@ class _Reader(Reader):
             elif field == "tool_calls":
                 for place, call in enumerate(value):
                     self._take_call(call, place if whole else call.get("index"))
-            elif field in self._reasoning and isinstance(value, str):
+            elif field in ("reasoning_content", "reasoning") and isinstance(value, str):
                 self._reasoning[field].write(self.keep(value))
                 if field == "reasoning_content" or not delta.get("reasoning_content"):
                     self.count_thought(value)
@@ -206,13 +207,15 @@ class _Reader(Reader):
             self.usage = self.usage._replace(microusd=_billed_microusd(usage))
 
     def opaque(self) -> Json:
+        if not (self._details or self._fields or self._reasoning):
+            return {}
         details = [
             block | {_DETAIL_TEXT[block["type"]]: text.getvalue()} if text.tell() else block
             for block, text in self._details
         ]
         fields = self._fields | {name: text.getvalue() for name, text in self._reasoning.items()}
-        if details or fields["reasoning_content"]:
-            del fields["reasoning"]  # It says the same again.
+        if details or "reasoning_content" in fields:
+            fields.pop("reasoning", None)  # It says the same again.
         fields["reasoning_details"] = details
         return {name: value for name, value in fields.items() if value}
 

@@ -157,7 +157,7 @@ class DrillProvider:
         for line in reply.text.splitlines(keepends=True):
             listener.text(line)
             await asyncio.sleep(PACE_SECONDS / 10)
-        reply.usage = reply.usage or Usage(len(body) // 4, reply.message().size // 4)
+        reply.usage = reply.usage or Usage(len(body) // 4, reply.size // 4)
         return reply
 
     def _reply(self, scene: Scene) -> Reply | None:

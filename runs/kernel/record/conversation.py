@@ -28,8 +28,11 @@ def reply_data(reply: Reply) -> Json:
 
 
 def reply_in(entry: Entry) -> Reply:
-    calls = tuple(ToolCall(**call) for call in entry.data["calls"])
-    return Reply(entry.text, calls, cut=entry.data["cut"], opaque=entry.data["opaque"])
+    return Reply(entry.text, _calls_in(entry), cut=entry.data["cut"], opaque=entry.data["opaque"])
+
+
+def _calls_in(entry: Entry) -> tuple[ToolCall, ...]:
+    return tuple([ToolCall(**call) for call in entry.data["calls"]])
 
 
 @dataclass(slots=True)
@@ -128,13 +131,11 @@ class Conversation:
     def _take_reply(self, entry: Entry) -> None:
         self.steps += 1
         self.unchanged = len(self.said)
-        message = reply_in(entry).message()
-        if not entry.data["shown"]:  # Words beside a call are as unread as an answer would be.
-            if not message.calls:
-                return
-            message = replace(message, text="")
-        self._say(entry.position, message)
-        self._unanswered = deque(message.calls)
+        calls, is_shown = _calls_in(entry), entry.data["shown"]
+        if calls or is_shown:
+            text = entry.text if is_shown else ""  # Words beside a call are as unread as an answer would be.
+            self._say(entry.position, Message("assistant", text, calls, opaque=entry.data["opaque"]))
+            self._unanswered = deque(calls)
 
     def _take_result(self, entry: Entry) -> None:
         call = self._unanswered.popleft()

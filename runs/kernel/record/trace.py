@@ -9,7 +9,7 @@ import json
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from runs.kernel.limits.meters import Meters
 from runs.kernel.record.clip import clip
@@ -19,6 +19,11 @@ from runs.kernel.text import Json, byte_size, encode
 
 _HELD_BACK = 2  # events_dropped and run_stopped
 _SHORT_OUTPUT = 200  # Characters. A reference would save nothing.
+
+
+class _Room(NamedTuple):
+    events: int
+    size: int
 
 
 class Trace:
@@ -40,6 +45,10 @@ class Trace:
         self._max_payload = meters.limits["event_payload_bytes"] or 0
         self._max_count = meters.limits["normal_event_count"] or 0
         self._max_size = meters.limits["normal_event_bytes"] or 0
+        self._room = _Room(
+            self._max_count - _HELD_BACK, self._max_size - _HELD_BACK * (self._max_payload + ENVELOPE_BYTES)
+        )
+        self._routine_room = _Room(self._room.events * 7 // 8, self._room.size * 7 // 8)
 
     def record(
         self, agent_id: str, kind: str, payload: Mapping[str, Any], *, entry: int | None = None, writes: bool = False
@@ -99,17 +108,15 @@ class Trace:
     def _without_output(self, payload: Mapping[str, Any], entry: int) -> Slim | None:
         if len(payload["output"]) <= _SHORT_OUTPUT:
             return None
-        rest = {name: value for name, value in payload.items() if name != "output"}
+        rest = dict(payload)
+        del rest["output"]
         return Slim(self._scrub(encode(rest).decode()), entry)
 
     def _has_room(self, size: int, *, is_routine: bool) -> bool:
-        count_room = self._max_count - _HELD_BACK
-        size_room = self._max_size - _HELD_BACK * (self._max_payload + ENVELOPE_BYTES)
-        if is_routine:
-            if self.dropped:  # A small one might fit, but as a result without its call it would only mislead.
-                return False
-            count_room, size_room = count_room * 7 // 8, size_room * 7 // 8
-        return self.count < count_room and self.size + size <= size_room
+        if is_routine and self.dropped:  # A small one might fit, but as a result without its call it would mislead.
+            return False
+        room = self._routine_room if is_routine else self._room
+        return self.count < room.events and self.size + size <= room.size
 
     def _overfilled(self) -> str | None:
         if self.count > self._max_count:
