@@ -17,8 +17,9 @@ setup: .venv/installed
 run: setup
 	@$(BIN)/python manage.py serve $(ARGS)
 
+# Many tests wait, so there are more workers than cores. A file stays on one, which starts its browser once.
 test: setup
-	$(BIN)/python -m pytest -n 3 $(ARGS)
+	$(BIN)/python -m pytest -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-live: setup
 	$(BIN)/python -m pytest -m live tests/live $(ARGS)

@@ -42,6 +42,12 @@ async def rig(model, tmp_path):
 
 @pytest.fixture
 def installation(tmp_path):
+    return Installation(tmp_path, migrated=True)
+
+
+@pytest.fixture
+def fresh(tmp_path):
+    """An installation in which nothing has been run."""
     return Installation(tmp_path)
 
 

@@ -25,9 +25,7 @@ def tune_process() -> None:
 
 
 async def start_runner() -> RunnerConsumer:
-    # What has been imported lives for ever, and runs free most of what they make without the collector.
-    gc.freeze()
-    gc.set_threshold(20_000, 10, 10)
+    gc.freeze()  # What has been imported lives for ever.
     return await RunnerConsumer.start()
 
 

@@ -8,13 +8,14 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 expect.set_options(timeout=20_000)
+PROGRAMS = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]  # The quickest first.
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 @pytest.fixture(scope="module")
 def browser():
     """One for each file: while Playwright is open, its event loop is in the way of async tests."""
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    program = next(filter(None, map(shutil.which, PROGRAMS)), None)
     if program is None:
         pytest.skip("needs the program chromium")
     with sync_playwright() as playwright:

@@ -15,17 +15,15 @@ def complaint(done):
     return done.stderr
 
 
-def test_a_newcomer_s_bundle_goes_from_init_to_a_run_with_no_model(installation):
-    assert installation.command("init", "My agent").returncode == 0
-    assert "exists already" in complaint(installation.command("init", "My agent"))
-    table = [line.split() for line in installation.command("validate", "My agent").stdout.splitlines()]
+def test_a_newcomer_s_bundle_goes_from_init_to_a_run_with_no_model(fresh):
+    assert fresh.command("init", "My agent").returncode == 0
+    assert "exists already" in complaint(fresh.command("init", "My agent"))
+    table = [line.split() for line in fresh.command("validate", "My agent").stdout.splitlines()]
     assert ["run_duration_ms", "1800000", "30", "min", "the", "manifest", "(wall_seconds)"] in table
-    done = installation.command("run", "My agent", "Hello.", "--workspace", "demo:shop", "--model", "drill:skip-once")
+    done = fresh.command("run", "My agent", "Hello.", "--workspace", "demo:shop", "--model", "drill:skip-once")
     assert (done.returncode, done.stdout.startswith("Drill model")) == (0, True)
     assert "Guardrail: answer withheld" in done.stderr and "read_file  cart.py" in done.stderr
-    assert "planter models add" in complaint(
-        installation.command("run", "My agent", "Hello.", "--workspace", "demo:shop")
-    )
+    assert "planter models add" in complaint(fresh.command("run", "My agent", "Hello.", "--workspace", "demo:shop"))
 
 
 def test_run_prints_the_answer_alone_and_shows_in_the_console(tenant, model):

@@ -25,10 +25,10 @@ def having(status, checks):
     return {name for name, check in checks.items() if check["status"] == status}
 
 
-def test_a_fresh_installation_only_warns_and_is_left_as_it_was(installation):
-    done = installation.command("doctor")
+def test_a_fresh_installation_only_warns_and_is_left_as_it_was(fresh):
+    done = fresh.command("doctor")
     assert (done.returncode, "planter models add" in done.stdout) == (0, True)
-    assert not (installation.home / "planter.sqlite3").exists()
+    assert not (fresh.home / "planter.sqlite3").exists()
 
 
 def test_a_missing_sandbox_fails_only_where_agents_may_write(installation, tmp_path):
@@ -39,11 +39,11 @@ def test_a_missing_sandbox_fails_only_where_agents_may_write(installation, tmp_p
 
 
 @pytest.mark.sqlite
-def test_a_damaged_database_and_an_open_folder_are_findings(installation):
-    installation.home.mkdir()
-    installation.home.chmod(0o755)
-    (installation.home / "planter.sqlite3").write_text("Not a database. " * 100)
-    checks, code = examine(installation)
+def test_a_damaged_database_and_an_open_folder_are_findings(fresh):
+    fresh.home.mkdir()
+    fresh.home.chmod(0o755)
+    (fresh.home / "planter.sqlite3").write_text("Not a database. " * 100)
+    checks, code = examine(fresh)
     assert (code, having("failed", checks)) == (1, {"database"})
     assert "chmod 700" in checks["home folder"]["hint"]
 

@@ -69,16 +69,16 @@ def test_a_backup_of_a_running_server_brings_everything_back(start_planter, mode
     assert script.heard[0].headers["authorization"] == f"Bearer {KEY}" and len(unanswered.heard) == 1
 
 
-def test_a_backup_moves_to_a_new_installation_and_its_queued_runs_never_start(start_planter, model, installation):
+def test_a_backup_moves_to_a_new_installation_and_its_queued_runs_never_start(start_planter, model, fresh):
     planter = start_planter(PLNT_MAX_LIVE_RUNS="1")
     planter.configure()
     tenant = planter.tenant()
     hanging_run(tenant)
     assert tenant.start(tenant.agent(), model.script(answer())).now()["status"] == "queued"
     succeeds(planter, "backup", "saved")
-    assert "was here" not in succeeds(installation, "restore", planter.folder / "saved")
+    assert "was here" not in succeeds(fresh, "restore", planter.folder / "saved")
     outcomes = "from runs.models import Run; print(*Run.objects.values_list('outcome', flat=True))"
-    assert installation.python(outcomes) == "lost lost"
+    assert fresh.python(outcomes) == "lost lost"
 
 
 def test_a_damaged_database_can_be_replaced(empty, backup):

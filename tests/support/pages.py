@@ -6,10 +6,12 @@ from html.parser import HTMLParser
 
 import httpx
 
+from tests.support.planter import LOCAL
+
 
 class Person(httpx.Client):
     def __init__(self, planter, sign_in_link=None, **options):
-        super().__init__(base_url=planter.url, trust_env=False, timeout=30, **options)
+        super().__init__(base_url=planter.url, timeout=30, **LOCAL | options)
         self.get(sign_in_link or "/playground/", follow_redirects=True)
 
     def submit(self, path, files=None, **fields):

@@ -9,6 +9,7 @@ import json
 import os
 import re
 import shutil
+import ssl
 import subprocess
 import sys
 import tempfile
@@ -26,6 +27,7 @@ ROOT = Path(__file__).parents[2]
 ADMIN_TOKEN = "admin-token-of-the-tests"
 SERVICES = services.DATABASE_URL, services.REDIS_URL
 SQLITE = "", ""
+LOCAL = {"trust_env": False, "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}  # Loading certificates takes long.
 
 
 def unique(prefix):
@@ -138,7 +140,7 @@ class Planter(Installation):
 
     def client(self, token):
         headers = {"authorization": f"Bearer {token}"}
-        return httpx.Client(base_url=f"{self.url}/v1", headers=headers, timeout=30, trust_env=False)
+        return httpx.Client(base_url=f"{self.url}/v1", headers=headers, timeout=30, **LOCAL)
 
     def configure(self, limits=None, **more):
         """Make the test model server the host's default model."""
