@@ -7,6 +7,7 @@ while the next files are read. Nothing that is read here is shown: a file that p
 import os
 import string
 from bisect import bisect_right
+from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import accumulate
@@ -18,11 +19,12 @@ from runs.kernel.workspace.scope import Takes
 from runs.kernel.workspace.view import HEAD_BYTES, READ_FLAGS, Entry, File
 
 _BATCH_BYTES = 500_000
+_BATCHES_AHEAD = 6
 _BETWEEN_PAUSES = 16
 _NUL, _CR = b"\0\r"  # Looking for one byte is far quicker than looking for a string.
 _OVERLAP = 8192  # Between the pieces of a line that is too long to hold.
 _WORD_BYTES = (string.ascii_letters + string.digits + "_-.+/=").encode()
-_matchers = ThreadPoolExecutor(2, "search")
+_matcher = ThreadPoolExecutor(1, "search")  # A second would take the reader's core.
 
 
 def blocks_of(file: File) -> Iterator[bytes]:
@@ -45,16 +47,29 @@ def blocks_of(file: File) -> Iterator[bytes]:
 
 def sift(entries: Iterable[Entry], takes: Takes | None, regex: Any) -> Iterator[str | None]:
     """Paths in the order given, and None wherever the caller may pause."""
-    earlier, last = _Batch(regex), None
-    for batch in _batches(entries, takes, regex):
-        if batch:
-            batch.start()
-            for path in earlier.matching():
-                if path != last:  # A long file is in several batches.
-                    yield (last := path)
-            earlier = batch
+    last = None
+    for batch in _ahead(_batches(entries, takes, regex)):
+        for path in batch.matching() if batch else ():
+            if path != last:  # A long file is in several batches.
+                yield (last := path)
         yield None
-    yield from (path for path in earlier.matching() if path != last)
+
+
+def _ahead(batches: Iterable["_Batch | None"]) -> Iterator["_Batch | None"]:
+    """Each is started some time before it is wanted: small files are slower to read than to match, and large ones
+    the reverse."""
+    started: deque[_Batch] = deque()
+    try:
+        for batch in batches:
+            if batch:
+                batch.start()
+                started.append(batch)
+            is_due = started and (len(started) > _BATCHES_AHEAD or started[0].is_done)
+            yield started.popleft() if is_due else None
+        yield from started
+    finally:
+        for batch in started:
+            batch.withdraw()
 
 
 class _Batch:
@@ -62,15 +77,20 @@ class _Batch:
         self._regex = regex
         self.entries: list[Entry] = []  # Only for their paths: their folders may be closed by now.
         self.texts: list[bytes] = []
-        self._matched: Future[list[str]] | None = None
 
     def start(self) -> None:
-        self._matched = _matchers.submit(self._match)
+        self._matched: Future[list[str]] = _matcher.submit(self._match)
+
+    def withdraw(self) -> bool:
+        """False if its matching has begun."""
+        return self._matched.cancel()
+
+    @property
+    def is_done(self) -> bool:
+        return self._matched.done()
 
     def matching(self) -> list[str]:
-        if self._matched is None or self._matched.cancel():  # Rather than wait behind other searches.
-            return self._match()
-        return self._matched.result()
+        return self._match() if self.withdraw() else self._matched.result()  # Rather than wait behind other searches.
 
     def _match(self) -> list[str]:
         text = b"\n".join(self.texts)
