@@ -1,31 +1,19 @@
-"""HTTP to model servers: httpx's transport on aiohttp, without the client's cookie, auth and redirect layers."""
+"""HTTP to model servers: httpx's transport layer, without the client's cookies, auth and redirects."""
 
 import asyncio
 from contextlib import suppress
 from typing import Self, cast
 from urllib.request import getproxies_environment, proxy_bypass
 
-import aiohttp
 import httpx
-from httpx_aiohttp import AiohttpTransport
 
 from runs.kernel.providers import failures
 from runs.kernel.providers.addresses import is_in_range, is_loopback
+from runs.kernel.providers.aiohttp_transport import Stream, Transport, Untrusted, new_session
 from runs.kernel.providers.base import ModelError
 from runs.kernel.providers.target import Target
 
-CONNECT_SECONDS = 8
-# Below the five seconds after which many servers drop an idle connection: a request lost to that race is charged.
-IDLE_SECONDS = 4
 LINGER_SECONDS = 0.1  # After a reply's last event, for the end of the response, which frees the connection.
-_EXTENSIONS = {"timeout": {"connect": CONNECT_SECONDS}}
-_FAULTS = (httpx.TransportError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
-_NEVER_CONNECTED = (
-    aiohttp.ClientConnectorError,
-    aiohttp.ConnectionTimeoutError,
-    aiohttp.ClientHttpProxyError,
-    aiohttp.InvalidURL,
-)
 _TLS = httpx.create_ssl_context()
 
 
@@ -35,8 +23,7 @@ class Response:
     def __init__(self, target: Target, head: httpx.Response) -> None:
         self.status, self.headers = head.status_code, head.headers
         self._target = target
-        self._stream = cast(httpx.AsyncByteStream, head.stream)
-        self._chunks = aiter(self._stream)
+        self._stream = cast(Stream, head.stream)
 
     async def __aenter__(self) -> Self:
         return self
@@ -47,24 +34,26 @@ class Response:
     async def read(self) -> bytes:
         """What has come since the last read. Nothing, at the end."""
         try:
-            return await anext(self._chunks, b"")
-        except _FAULTS as error:
+            return await anext(self._stream, b"")
+        except httpx.TransportError as error:
             raise _as_model_error(self._target, error) from None
 
     async def linger(self) -> None:
         """The reply is whole, so nothing that happens to the connection now can spoil it."""
+        if self._stream.has_arrived:
+            return
         with suppress(Exception):
             async with asyncio.timeout(LINGER_SECONDS):
-                async for _ in self._chunks:
+                async for _ in self._stream:
                     pass
 
 
 class Pool:
     def __init__(self) -> None:
-        self._keeping = _session(aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_SECONDS, ssl=_TLS))
+        self._keeping = new_session(_TLS, keeps_connections=True)
         # Apart, or a server that drops its connections would get the one that was kept before that was known.
-        self._closing = _session(aiohttp.TCPConnector(limit=0, force_close=True, ssl=_TLS))
-        self._routes: dict[tuple[str, bool], tuple[httpx.URL, AiohttpTransport]] = {}
+        self._closing = new_session(_TLS, keeps_connections=False)
+        self._routes: dict[tuple[str, bool], tuple[httpx.URL, Transport]] = {}
 
     async def send(self, target: Target, url: str, headers: dict[str, str], body: bytes | None) -> Response:
         """No body makes it a GET."""
@@ -72,18 +61,18 @@ class Pool:
         method = "GET" if body is None else "POST"
         # A stream that has been read: httpx then leaves the host and the length to aiohttp.
         content = httpx.ByteStream(body or b"")
-        request = httpx.Request(method, address, headers=headers, stream=content, extensions=_EXTENSIONS)
+        request = httpx.Request(method, address, headers=headers, stream=content)
         request.read()
         try:
             return Response(target, await transport.handle_async_request(request))
-        except _FAULTS as error:
+        except httpx.TransportError as error:
             raise _as_model_error(target, error) from None
 
     async def close(self) -> None:
         await self._keeping.close()
         await self._closing.close()
 
-    def _route(self, target: Target, url: str) -> tuple[httpx.URL, AiohttpTransport]:
+    def _route(self, target: Target, url: str) -> tuple[httpx.URL, Transport]:
         try:
             address = httpx.URL(url)
             address.raw_host.decode().encode("idna")  # The resolver would raise on an empty or overlong label.
@@ -91,13 +80,9 @@ class Pool:
         except (httpx.InvalidURL, ValueError):
             raise failures.bad_address(target) from None
         keeps = target.quirks.keeps_connections
-        transport = AiohttpTransport(verify=_TLS, proxy=proxy, client=self._keeping if keeps else self._closing)
+        transport = Transport(self._keeping if keeps else self._closing, address, proxy)
         self._routes[url, keeps] = address, transport
         return address, transport
-
-
-def _session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
 
 
 def proxy_for(address: httpx.URL) -> httpx.Proxy | None:
@@ -113,24 +98,9 @@ def proxy_for(address: httpx.URL) -> httpx.Proxy | None:
     return httpx.Proxy(proxy if "://" in proxy else f"http://{proxy}")
 
 
-def _as_model_error(target: Target, error: Exception) -> ModelError:
-    # The transport calls even a late disconnect a ConnectError; only aiohttp's own error tells them apart.
-    cause = error.__cause__ if isinstance(error, httpx.TransportError) else error
-    if isinstance(cause, aiohttp.ClientSSLError):
-        return failures.untrusted(target, str(cause.os_error))
-    if isinstance(cause, _NEVER_CONNECTED):
-        return failures.unreachable(target, _why_unreachable(cause))
-    return failures.broken(target, "the connection was lost")
-
-
-def _why_unreachable(error: Exception) -> str:
-    """In our own words: aiohttp's may quote a proxy's password."""
-    if isinstance(error, aiohttp.ClientHttpProxyError):
-        return f"the proxy answered {error.status}"
-    if isinstance(error, aiohttp.ClientProxyConnectionError):
-        return f"the proxy at {error.host}:{error.port} did not answer"
-    if isinstance(error, aiohttp.ClientConnectorDNSError):
-        return "its name was not found"
-    if isinstance(error, aiohttp.ConnectionTimeoutError):
-        return f"no connection within {CONNECT_SECONDS} s"
-    return "nothing accepted the connection"
+def _as_model_error(target: Target, error: httpx.TransportError) -> ModelError:
+    if isinstance(error, Untrusted):
+        return failures.untrusted(target, str(error))
+    if isinstance(error, httpx.ConnectError):
+        return failures.unreachable(target, str(error))
+    return failures.broken(target, str(error))

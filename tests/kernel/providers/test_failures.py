@@ -1,4 +1,5 @@
 import asyncio
+import base64
 import itertools
 import socket
 import subprocess
@@ -233,9 +234,17 @@ async def test_a_proxy_is_used_and_its_password_is_not_shown(client_for, monkeyp
         monkeypatch.setenv("no_proxy", "inside.invalid")
         error = await client_for("openai", base_url="https://model.invalid/v1").fail([])
     assert heard[0].startswith(b"CONNECT model.invalid:443")
-    assert KEY.encode() not in heard[0]
+    assert KEY.encode() not in heard[0] and base64.b64encode(b"user:hunter2") in heard[0]
     assert (error.never_ran, "407" in error.message, "hunter2" in error.message) == (True, True, False)
     assert [proxy_for(httpx.URL(f"https://{host}")) for host in ("a.inside.invalid", "localhost:1")] == [None, None]
+
+
+async def test_a_plain_http_proxy_gets_the_whole_address_and_its_login_as_typed(client_for, monkeypatch):
+    async with replying(b"HTTP/1.1 407 No\r\ncontent-length: 0\r\n\r\n") as (origin, heard):
+        monkeypatch.setenv("http_proxy", origin.replace("//", "//a%40b:p%C3%A4%25s%3A@"))
+        await client_for("openai", base_url="http://model.invalid/v1").fail([])
+    assert heard[0].startswith(b"POST http://model.invalid/v1/chat/completions ")
+    assert base64.b64encode("a@b:pä%s:".encode()) in heard[0]
 
 
 @pytest.mark.parametrize("host, scheme", [("a..invalid", "http"), ("model.invalid", "socks5")])
