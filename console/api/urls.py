@@ -41,7 +41,7 @@ api = Api(
     docs_url=None,
     openapi_url=None,
 )
-for module in operations, configuration, tenants, sessions, compare:
+for module in sessions, compare, tenants, configuration, operations:  # A request tries the routes in this order.
     api.add_router("", module.router)
 
 

@@ -47,14 +47,23 @@ class Draw:
         self.source = Source(run_id, account.payer, bundle, comparison)
         self.held = held
         self.is_drill = is_drill
-        self.answered = asyncio.Event()  # It is decided, or in line.
-        self.decided = asyncio.Event()  # It is granted, refused or given up.
+        self.is_decided = False  # It is granted, refused or given up.
         self.day: str | None = None  # Once `held` is stored.
         self.place: str | None = None  # While a place in line is stored.
         self.shortage: Shortage | None = None
         self.refusal: Stop | None = None
         self.settled: Receipt | None = None
         self.is_booked = False  # Its closing is stored.
+        self._news: asyncio.Future[None] | None = None  # Few calls ever wait.
+
+    async def until_answered(self) -> None:
+        """It is then decided, or in line."""
+        while not (self.is_decided or self.shortage):
+            await self._next_news()
+
+    async def until_decided(self) -> None:
+        while not self.is_decided:
+            await self._next_news()
 
     def refuse(self, stop: Stop) -> None:
         self.refusal = self.refusal or stop
@@ -69,9 +78,9 @@ class Draw:
         """What a commit has stored. It may have been closed meanwhile, and then the next commit undoes this."""
         if isinstance(verdict, Shortage):
             self.shortage, self.place = verdict, place
-            if place and not self.decided.is_set():
+            if place and not self.is_decided:
                 self.account.waiting[place] = self
-            self.answered.set()
+            self._tell()
             return
         if verdict:
             self.refuse(verdict)
@@ -82,8 +91,16 @@ class Draw:
 
     def _decide(self) -> None:
         self.account.waiting.pop(self.place or "", None)
-        self.answered.set()
-        self.decided.set()
+        self.is_decided = True
+        self._tell()
+
+    def _next_news(self) -> asyncio.Future[None]:
+        self._news = asyncio.get_running_loop().create_future()
+        return self._news
+
+    def _tell(self) -> None:
+        if self._news and not self._news.done():
+            self._news.set_result(None)
 
 
 @dataclass(slots=True)
@@ -146,7 +163,7 @@ class Round:
             if line.budgets or waiting or payer in comparing:
                 self._serve(cursor, payer, line, waiting)
         for draw in self.new:
-            if not draw.decided.is_set():
+            if not draw.is_decided:
                 verdict = None if draw.is_drill else lines[draw.account.payer].judge(draw)
                 self._verdicts.append((draw, verdict, new_id() if isinstance(verdict, Shortage) else None))
 
@@ -188,6 +205,8 @@ class _Line:
 
     def judge(self, draw: Draw) -> Verdict:
         asked, comparison = draw.held, draw.source.comparison
+        if not (self.budgets or comparison):
+            return None
         binding: list[tuple[Budget | Cap, int]] = [(budget, self._ahead[budget.unit]) for budget in self.budgets]
         if comparison:
             binding.append((self._cap_of(comparison), self._ahead[comparison]))

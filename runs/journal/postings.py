@@ -38,7 +38,7 @@ class Postings:
     def __init__(self) -> None:
         self._receipts: list[tuple[str, str, ledger.Receipt]] = []
         self._withdrawn: list[tuple[str, int]] = []
-        self._sums: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
+        self._sums: dict[tuple[str, ...], dict[str, int]] = defaultdict(lambda: dict.fromkeys(_AMOUNTS, 0))
         self._capped: dict[str, Counter[str]] = defaultdict(Counter)  # By comparison.
 
     def change(self, source: Source, day: str, old: ledger.Receipt | None, new: ledger.Receipt | None) -> None:
@@ -56,7 +56,7 @@ class Postings:
         for run_id, attempt in self._withdrawn:
             Receipt.objects.filter(run=run_id, attempt=attempt).delete()
         # In one order, so that two processes' commits cannot deadlock.
-        rows = [(*key, *(sums[name] for name in _AMOUNTS)) for key, sums in sorted(self._sums.items())]
+        rows = [(*key, *sums.values()) for key, sums in sorted(self._sums.items())]
         tables.insert(cursor, _SPEND, (*_KEY, *_AMOUNTS), rows, _ADD)
         for comparison, sums in self._capped.items():
             cursor.execute(_ADD_TO_CAP, [sums["settled_microusd"], sums["held_microusd"], comparison])

@@ -1,7 +1,7 @@
 """One run's `Recorder`, on the journal."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from runs import db
@@ -58,7 +58,7 @@ class JournalRecorder:
             self._close(receipt.attempt, receipt)
 
     def rooms(self) -> list[Room]:
-        if self._is_drill:
+        if self._is_drill or not self._account.budgets:
             return []
         unstored = [draw.settled for draw in self._settling if draw.settled and not draw.is_booked]
         return [
@@ -85,12 +85,12 @@ class JournalRecorder:
         if self._is_drill or not self._is_capped:
             # With no budget in sight it shares the commit of the call's event, where it is judged all the same.
             return None
-        await self._await(draw, draw.answered)
-        return None if draw.decided.is_set() else draw.shortage
+        await self._await(draw, draw.until_answered())
+        return None if draw.is_decided else draw.shortage
 
     async def wait_for_room(self, receipt: Receipt) -> None:
         draw = self._open[receipt.attempt]
-        await self._await(draw, draw.decided)
+        await self._await(draw, draw.until_decided())
 
     async def commit(self, attempt: int | None = None) -> None:
         while not self.cut_off:
@@ -113,9 +113,9 @@ class JournalRecorder:
         if not self.cut_off:
             await self._journal.stored(self._part())
 
-    async def _await(self, draw: Draw, answer: asyncio.Event) -> None:
+    async def _await(self, draw: Draw, answer: Awaitable[None]) -> None:
         try:
-            await answer.wait()
+            await answer
             if draw.refusal:
                 raise draw.refusal
         except BaseException:
@@ -124,7 +124,7 @@ class JournalRecorder:
 
     async def _confirm(self, draw: Draw) -> None:
         """It is refused, or waits, only if a budget was set a moment ago."""
-        await draw.decided.wait()
+        await draw.until_decided()
         if draw.refusal:
             while draw.refusal.limit and any(other.day for other in self._open.values()):
                 await asyncio.sleep(0.02)  # The run's calls in flight finish first, as at any limit on money.
@@ -133,9 +133,9 @@ class JournalRecorder:
     def _close(self, attempt: int, settled: Receipt | None) -> None:
         draw = self._open.pop(attempt)
         draw.close(settled)
-        self._settling = [each for each in self._settling if not each.is_booked] + [draw]
         self._part().closed.append(draw)
         if self._is_capped:
+            self._settling = [each for each in self._settling if not each.is_booked] + [draw]
             self._journal.review(self._account, now=bool(self._account.waiting))
 
     @property

@@ -33,6 +33,8 @@ def byte_size(text: str) -> int:
 
 def cut(text: str, size: int) -> str:
     """The longest start of `text` that takes at most `size` bytes."""
+    if text.isascii():
+        return text[:size]
     return text[:size].encode(errors="replace")[:size].decode(errors="ignore")
 
 

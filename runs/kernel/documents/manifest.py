@@ -105,8 +105,8 @@ class Manifest(Section):
     @property
     def tool_names(self) -> list[str]:
         """Every tool that any side of the bundle declares."""
-        sides: list[Any] = [self.runtime, self.workflow or Workflow(), *self.missions.values()]
-        return list(dict.fromkeys(name for side in sides for name in side.tools))
+        sides: list[Any] = [self.runtime, self.workflow, *self.missions.values()]
+        return list(dict.fromkeys(name for side in sides if side for name in side.tools))
 
 
 def parse_manifest(files: Mapping[str, str]) -> Manifest:

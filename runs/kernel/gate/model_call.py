@@ -128,10 +128,14 @@ class ModelCall:
         return self._accept(reply)
 
     async def _commit(self, held: ledger.Receipt) -> None:
-        reserved = {"tokens": held.reserved_tokens, "microusd": held.reserved_microusd}
-        about = {"reserved": reserved, "max_tokens": self._request.max_tokens, "forced_tool": self.force}
-        sent = {"branch": self.branch.path, "position": self.branch.position}
-        self.gate.record("model_call", self._about() | about | sent)
+        about = {
+            "reserved": {"tokens": held.reserved_tokens, "microusd": held.reserved_microusd},
+            "max_tokens": self._request.max_tokens,
+            "forced_tool": self.force,
+            "branch": self.branch.path,
+            "position": self.branch.position,
+        }
+        self.gate.record("model_call", self._about() | about)
         await self.gate.commit(held.attempt)
 
     def _price(self, held: ledger.Receipt, reply: Reply, body_bytes: int) -> ledger.Receipt:

@@ -7,7 +7,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from typing import Literal
 
 from runs.kernel.errors import CallFailed
@@ -44,6 +44,7 @@ class ToolUse:
     facts: Json = field(default_factory=dict)  # Stored with its result.
     asks_a_person: bool = True  # If its tool is one of those that need it.
     result: Entry = field(init=False)
+    _asked: str = field(init=False)
     _writes: bool = field(default=False, init=False)
 
     async def run(self, tool: Tool, args: Json) -> Output:
@@ -80,12 +81,9 @@ class ToolUse:
         if not self._look_back()[1]:
             self._keep(Output(text))
 
-    @cached_property
-    def _asked(self) -> str:
-        return fingerprint([self.name, self.args])
-
     def _look_back(self) -> tuple[Entry | None, Output | None]:
         """Whether the call has begun before, and its result if it has one."""
+        self._asked = fingerprint([self.name, self.args])
         began = None
         while entry := self.branch.peek():
             if entry.data.get("asked") != self._asked:
@@ -185,8 +183,8 @@ class ToolUse:
         text = self.gate.run.terms.keyring.mask(clean(output.text))
         if self.remark and (remark := self.remark(text)):
             self.facts["remark"] = remark
-        about = {"asked": self._asked, "tool": cut(self.name, 100), "ok": output.ok}
-        return self._hand_back(self.branch.add("result", text, **about, **self.facts))
+        entry = self.branch.add("result", text, asked=self._asked, tool=cut(self.name, 100), ok=output.ok, **self.facts)
+        return self._hand_back(entry)
 
     def _hand_back(self, result: Entry) -> Output:
         self.result = result

@@ -77,8 +77,10 @@ def offer(target: Target, request: Request) -> tuple[Sequence[ToolSchema], Forci
 
 
 def as_functions(tools: Sequence[ToolSchema]) -> list[Json]:
-    functions = ({"name": t.name, "description": t.description, "parameters": parameters_of(t)} for t in tools)
-    return [{"type": "function", "function": function} for function in functions]
+    return [
+        {"type": "function", "function": {"name": t.name, "description": t.description, "parameters": parameters_of(t)}}
+        for t in tools
+    ]
 
 
 def with_thoughts(blocks: list[Json], thoughts: Sequence[Json], places: Sequence[int]) -> list[Json]:

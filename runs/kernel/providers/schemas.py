@@ -19,10 +19,10 @@ _adapted: WeakKeyDictionary[ToolSchema, Json] = WeakKeyDictionary()
 
 
 def parameters_of(tool: ToolSchema) -> Json:
-    if tool not in _adapted:
+    if (adapted := _adapted.get(tool)) is None:
         schema = _mended(tool.parameters)
-        _adapted[tool] = _one_object(schema, schema, set())
-    return _adapted[tool]
+        adapted = _adapted[tool] = _one_object(schema, schema, set())
+    return adapted
 
 
 def _mended(schema: Any) -> Any:

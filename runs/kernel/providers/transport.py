@@ -62,6 +62,7 @@ class Pool:
         # A stream that has been read: httpx then leaves the host and the length to aiohttp.
         content = httpx.ByteStream(body or b"")
         request = httpx.Request(method, address, headers=headers, stream=content)
+        request.headers.encoding = "ascii"
         request.read()
         try:
             return Response(target, await transport.handle_async_request(request))

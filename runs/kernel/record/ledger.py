@@ -48,17 +48,13 @@ class Receipt:
         return self.charged_tokens if unit == "tokens" else self.charged_microusd or 0
 
     def payload(self) -> Json:
-        def amounts(tokens: int, microusd: int | None) -> Json:
-            return {"tokens": tokens, "microusd": microusd}
-
-        freed = (
-            None if self.reserved_microusd is None else max(0, self.reserved_microusd - (self.charged_microusd or 0))
-        )
+        reserved, charged = self.reserved_microusd, self.charged_microusd
+        released = None if reserved is None else max(0, reserved - (charged or 0))
         return {
             "basis": self.basis,
-            "reserved": amounts(self.reserved_tokens, self.reserved_microusd),
-            "charged": amounts(self.charged_tokens, self.charged_microusd),
-            "released": amounts(max(0, self.reserved_tokens - self.charged_tokens), freed),
+            "reserved": {"tokens": self.reserved_tokens, "microusd": reserved},
+            "charged": {"tokens": self.charged_tokens, "microusd": charged},
+            "released": {"tokens": max(0, self.reserved_tokens - self.charged_tokens), "microusd": released},
             "cache_read_tokens": self.cache_read_tokens,
             "cache_write_tokens": self.cache_write_tokens,
             "saved_microusd": self.saved_microusd,
