@@ -34,7 +34,7 @@ def main() -> None:
     if sys.argv[1:] in ([], ["-h"], ["--help"], ["help"]):
         print(USAGE, end="")
         return
-    gc.set_threshold(20_000, 10, 10)  # Imports make no garbage, and runs free most of theirs without the collector.
+    gc.set_threshold(50_000, 10, 10)  # Imports make no garbage, and runs free most of theirs without the collector.
     os.environ["DJANGO_SETTINGS_MODULE"] = "console.settings"
     from django.core.exceptions import ImproperlyConfigured
     from django.db import Error as DatabaseError

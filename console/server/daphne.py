@@ -90,23 +90,30 @@ class PlanterServer(Server):  # type: ignore[misc]
                 application.cancel()
 
     async def handle_reply(self, protocol: Any, message: Json) -> None:
-        if message.get("more_body") or message["type"] == "websocket.send":
-            await self._wait_for_reader(protocol)
+        is_piece = message.get("more_body", False)
+        if is_piece or message["type"] == "websocket.send":
+            valve = self._valves.get(protocol) or self._fit_valve(protocol)
+            if not valve.is_set():
+                await _wait_for_reader(protocol, valve)
         elif message["type"] == "http.response.body" and self._valves.pop(protocol, None) and protocol.channel:
             protocol.unregisterProducer()
-        await super().handle_reply(protocol, message)
+        if is_piece and protocol.startedWriting and protocol.channel and not protocol.finished:
+            protocol.write(message.get("body", b""))  # Daphne's checks on the way cost more than the write.
+        else:
+            await super().handle_reply(protocol, message)
 
-    async def _wait_for_reader(self, protocol: Any) -> None:
-        if "disconnected" in self.connections.get(protocol, {"disconnected": True}):
-            return
-        if (valve := self._valves.get(protocol)) is None:
-            valve = self._valves[protocol] = Valve()
+    def _fit_valve(self, protocol: Any) -> Valve:
+        valve = self._valves[protocol] = Valve()
+        if "disconnected" not in self.connections.get(protocol, {"disconnected": True}):
             if not isinstance(protocol, WebRequest):
                 protocol.transport.unregisterProducer()  # The HTTP channel, from before the upgrade.
             protocol.registerProducer(valve, True)
-        if not valve.is_set():
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(valve.wait(), STALL_SECONDS)
-            if not valve.is_set() and protocol.transport:
-                protocol.transport.abortConnection()  # It can come back with its cursor.
-                valve.set()
+        return valve
+
+
+async def _wait_for_reader(protocol: Any, valve: Valve) -> None:
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(valve.wait(), STALL_SECONDS)
+    if not valve.is_set() and protocol.transport:
+        protocol.transport.abortConnection()  # It can come back with its cursor.
+        valve.set()

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from runs.config import policy
 from runs.kernel.documents.bundle import PARENT
 from runs.kernel.errors import Refusal
-from runs.kernel.terms.terms import Audience, Installed, ParentOptions, RunSpec, Terms, starts_agents
+from runs.kernel.terms.terms import Audience, Installed, ParentOptions, RunSpec, Terms
 from runs.kernel.text import Json, digest, suggestion
 from runs.kernel.workspace import WorkspaceSource, check_revision
 from runs.models import Bundle, BundleVersion, Install, Setup, Workspace
@@ -173,7 +173,7 @@ def recipe_for(choice: SessionOptions) -> PinnedConfig:
         where = f"installed for {choice.tenant}" if choice.tenant else "available"
         message = f"No bundle called {choice.bundle:.80} is {where}{suggestion(choice.bundle, offered)}."
         raise Refusal("application/bundle_unavailable", message)
-    delegates = starts_agents(BundleVersion.objects.get(id=root.version).load())
+    delegates = BundleVersion.objects.get(id=root.version).load().may_start_agents
     return PinnedConfig(
         policy=policy.revision().number,
         root=root,

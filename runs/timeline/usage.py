@@ -15,7 +15,6 @@ from runs.kernel.limits.catalog import CATALOG, Limit
 from runs.kernel.limits.units import spell
 from runs.kernel.record.ledger import COST, TOKENS
 from runs.kernel.terms.resolve import RUN_CLOCKS
-from runs.kernel.terms.terms import starts_agents
 from runs.kernel.text import Json
 from runs.models import BundleVersion, Event, Receipt, Run, Setup
 from runs.timeline import formats
@@ -72,7 +71,7 @@ def caps_of(limits: Mapping[str, int | None], bundle: Bundle) -> Caps:
     """What binds a whole run. Under the parent or a workflow, each agent has budgets of its own besides."""
     tokens, steps = limits[TOKENS], limits["workflow_capability_calls_per_name"] or 0
     steps = min(steps, limits["workflow_capability_calls"] or 0)
-    if not starts_agents(bundle):
+    if bundle.is_one_agent:
         tokens = min(filter(None, [tokens, bundle.manifest.budget.tokens]))
         steps = min(steps, bundle.manifest.runtime.max_steps)
     return Caps(limits[COST], tokens, min(limits[clock] or 0 for clock in RUN_CLOCKS), steps)

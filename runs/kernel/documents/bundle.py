@@ -38,6 +38,17 @@ class Bundle:
     def entry_source(self) -> str:
         return self.files[self.manifest.workflow.entry] if self.manifest.workflow else self.prompt
 
+    @property
+    def is_one_agent(self) -> bool:
+        return self.name != PARENT and self.manifest.workflow is None
+
+    @property
+    def may_start_agents(self) -> bool:
+        """A workflow can only if it names the function that does."""
+        if self.manifest.workflow:
+            return re.search(r"\bagent\b", self.entry_source) is not None
+        return self.name == PARENT
+
     def check_tools_exist(self, known: Collection[str]) -> None:
         for name in self.manifest.tool_names:
             if name not in known:

@@ -1,6 +1,5 @@
 """All that is settled before a run starts. Terms are frozen, and shared by every run that starts under them."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -22,10 +21,6 @@ from runs.kernel.tools.base import Effect
 from runs.kernel.workspace import WorkspaceSource
 
 INVENTED_ROLE = "invented-role"  # The bundle of an agent whose role the parent made up.
-
-
-def starts_agents(bundle: Bundle) -> bool:
-    return bundle.name == PARENT or bundle.manifest.workflow is not None
 
 
 @dataclass(frozen=True)
@@ -182,8 +177,7 @@ class Terms:
     def may_write_files(self) -> bool:
         """Whether the session needs a private copy of its workspace."""
         bundle = self.root.bundle
-        is_on_its_own = bundle.manifest.workflow and not re.search(r"\bagent\b", bundle.entry_source)
-        bundles = [self.root] if is_on_its_own else [self.root, *self.installs.values()]
+        bundles = [self.root, *self.installs.values()] if bundle.may_start_agents else [self.root]
         declared = {name for installed in bundles for name in installed.bundle.manifest.tool_names}
         if bundle.name == PARENT and self.parent.dynamic_roles:
             declared |= BUILT_IN.keys()
@@ -192,11 +186,11 @@ class Terms:
     @cached_property
     def identity(self) -> str:
         manifest = self.agent.manifest
-        delegates = starts_agents(self.root.bundle)
-        providers: dict[str, Model | ToolServer] = dict(self.models) if delegates and not self.is_drill else {}
+        may_use_any = not self.root.bundle.is_one_agent
+        providers: dict[str, Model | ToolServer] = dict(self.models) if may_use_any and not self.is_drill else {}
         providers |= dict([self.model(self.agent.model)] if self.agent.model else [])
         for alias, server in self.tool_servers.items():
-            if delegates or server.remote_names.keys() & manifest.tool_names:
+            if may_use_any or server.remote_names.keys() & manifest.tool_names:
                 providers[alias] = server
         about_access = {"tenants", "playground", "default"}
         return digest(
