@@ -10,15 +10,17 @@ from runs.kernel.providers.pools import current_pool
 from runs.kernel.record.prices import prices_for
 
 
-async def open_model(gate: Gate, alias: str | None) -> OpenModel:
-    run = gate.run
-    try:
-        alias, model = run.terms.model(alias)
-    except Refusal as refusal:
-        raise Stop("error", refusal.code, refusal.message) from None
-    if alias not in run.models:
-        run.models.setdefault(alias, await _preflight(gate, alias, model))
-    return run.models[alias]
+async def open_model(gate: Gate, asked_for: str | None) -> OpenModel:
+    """`asked_for` is an alias, or None for the default. The session's choice may stand in for either."""
+    models = gate.run.models
+    if asked_for not in models:
+        try:
+            alias, model = gate.run.terms.model(asked_for)
+        except Refusal as refusal:
+            raise Stop("error", refusal.code, refusal.message) from None
+        opened = models.get(alias) or await _preflight(gate, alias, model)
+        models[asked_for] = models.setdefault(alias, opened)
+    return models[asked_for]
 
 
 async def _preflight(gate: Gate, alias: str, model: Model) -> OpenModel:

@@ -98,7 +98,7 @@ class RunState:
         self.in_flight = 0  # Calls that hold a slot.
         self.at_work = Occupancy()  # Calls that are under way, and wait for no person.
         self.clocks: dict[str, Clock] = {}
-        self.models: dict[str, OpenModel] = {}
+        self.models: dict[str | None, OpenModel] = {}
         self.workspace: OpenWorkspace | None = None
         self.cleanup = AsyncExitStack()  # Unwound after the work has ended, however it ended, and never cancelled.
         self.halted_by: Stop | None = None

@@ -6,7 +6,7 @@ make a billed call look free, and it cannot tell that a body has ended without w
 
 import ssl
 from base64 import b64encode
-from typing import Self
+from typing import Self, cast
 
 import aiohttp
 import httpx
@@ -49,7 +49,7 @@ class Stream(httpx.AsyncByteStream):
 
 
 class Transport(httpx.AsyncBaseTransport):
-    """For one address. Only a `ConnectError` means that nothing was sent."""
+    """For one address, and bodies that are in hand. Only a `ConnectError` means that nothing was sent."""
 
     def __init__(self, session: aiohttp.ClientSession, address: httpx.URL, proxy: httpx.Proxy | None) -> None:
         self._session, self._url = session, URL(str(address), encoded=True)
@@ -59,12 +59,13 @@ class Transport(httpx.AsyncBaseTransport):
         self._more_headers = _login(proxy) if address.scheme == "http" else []
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        [body] = cast(httpx.ByteStream, request.stream)
         try:
             response = await self._session.request(
                 request.method,
                 self._url,
                 headers=request.headers.multi_items() + self._more_headers,
-                data=request.content or None,
+                data=body or None,
                 allow_redirects=False,
                 proxy=self._proxy,
                 proxy_headers=self._tunnel_headers,

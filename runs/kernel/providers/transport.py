@@ -59,11 +59,9 @@ class Pool:
         """No body makes it a GET."""
         address, transport = self._routes.get((url, target.quirks.keeps_connections)) or self._route(target, url)
         method = "GET" if body is None else "POST"
-        # A stream that has been read: httpx then leaves the host and the length to aiohttp.
-        content = httpx.ByteStream(body or b"")
-        request = httpx.Request(method, address, headers=headers, stream=content)
+        # As a stream, httpx leaves the host and the length to aiohttp, and makes no copy.
+        request = httpx.Request(method, address, headers=headers, stream=httpx.ByteStream(body or b""))
         request.headers.encoding = "ascii"
-        request.read()
         try:
             return Response(target, await transport.handle_async_request(request))
         except httpx.TransportError as error:
