@@ -1,13 +1,14 @@
-PYTHON ?= $(shell command -v python3.11 || echo python3)
+PYTHON ?= $(shell command -v python3.15 || echo python3)
 BIN := .venv/bin
+IS_RECENT := import sys; sys.exit(sys.version_info < (3, 15))
 
 .PHONY: setup run test test-live test-storm lint bench cluster generated
 
 setup: .venv/installed
 
 .venv/installed: requirements.txt requirements-dev.txt
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Planter needs Python 3.11 or later. Name it: make PYTHON=/path/to/python3.11")'
-	$(PYTHON) -m venv .venv
+	@$(PYTHON) -c '$(IS_RECENT)' || { echo "Planter needs Python 3.15 or later. Name it: make PYTHON=/path/to/python3.15" >&2; exit 1; }
+	@$(BIN)/python -c '$(IS_RECENT)' 2>/dev/null || $(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r requirements-dev.txt
 	@printf '#!/bin/sh\nexec "$(CURDIR)/$(BIN)/python" "$(CURDIR)/manage.py" "$$@"\n' > $(BIN)/planter && chmod +x $(BIN)/planter
 	@$(BIN)/python -m compileall -q console playground runs

@@ -4,6 +4,13 @@ import gc
 import os
 import sys
 
+lazy import django
+lazy from django.core.exceptions import ImproperlyConfigured
+lazy from django.core.management import execute_from_command_line
+lazy from django.db import Error as DatabaseError
+
+lazy from runs.kernel.errors import Refusal
+
 USAGE = """\
 Planter runs LLM agents under limits that it enforces, whatever the model does.
 
@@ -36,11 +43,6 @@ def main() -> None:
         return
     gc.set_threshold(50_000, 10, 10)  # Imports make no garbage, and runs free most of theirs without the collector.
     os.environ["DJANGO_SETTINGS_MODULE"] = "console.settings"
-    from django.core.exceptions import ImproperlyConfigured
-    from django.db import Error as DatabaseError
-
-    from runs.kernel.errors import Refusal
-
     try:
         _execute()
     except Refusal as refusal:
@@ -58,9 +60,6 @@ def main() -> None:
 
 
 def _execute() -> None:
-    import django
-    from django.core.management import execute_from_command_line
-
     django.setup()  # Here, since Django's own call would turn a bad setting into a traceback.
     execute_from_command_line(["planter", *sys.argv[1:]])
 

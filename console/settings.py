@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from django.utils.csp import CSP
+
 from console.environment import read_environment
 
 PLNT = read_environment()
@@ -36,6 +38,7 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "django.middleware.csp.ContentSecurityPolicyMiddleware",
     "console.server.middleware.PageMiddleware",
     "console.views.once.OnceMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -46,6 +49,10 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
 ]
+SECURE_CSP = {
+    **{kind: [CSP.SELF] for kind in ("script-src", "style-src", "img-src", "connect-src", "form-action")},
+    **{kind: [CSP.NONE] for kind in ("default-src", "base-uri", "frame-ancestors")},
+}
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",

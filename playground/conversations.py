@@ -34,7 +34,7 @@ def conversations_of(caller: Caller, search: str = "", before: str = "") -> Json
     runs = (
         Run.objects.annotate(title=Substr("message", 1, TITLE_CHARACTERS))
         .only("session", "status", "outcome", "partial", "bundle", "created_at", "ended_at")
-        .in_bulk([run_id for span in shown for run_id in span])
+        .in_bulk([*span for span in shown])
     )
     return {
         "conversations": [(runs[first].title, runs[last]) for first, last in shown if {first, last} <= runs.keys()],

@@ -36,7 +36,7 @@ class Menu:
     repl: bool = False
 
     @classmethod
-    def showing(cls, caller: Caller, choice: Json) -> "Menu":
+    def showing(cls, caller: Caller, choice: Json) -> Menu:
         """`choice` is a session's."""
         menu = cls(caller, Picks.of(choice))
         offered = menu.offered.get(choice["bundle"])
@@ -44,7 +44,7 @@ class Menu:
             return menu.but(draft="")
         return menu
 
-    def but(self, **picks: str) -> "Menu":
+    def but(self, **picks: str) -> Menu:
         return Menu(self.caller, replace(self.picks, **picks), self.repl)  # type: ignore[arg-type]
 
     @cached_property

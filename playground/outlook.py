@@ -43,7 +43,7 @@ def _tools_of(manifest: Manifest) -> list[str]:
 
 
 def _approvable(terms: Terms) -> dict[str, bool]:
-    names = [name for each in (terms.root, *terms.installs.values()) for name in _tools_of(each.bundle.manifest)]
+    names = [*_tools_of(each.bundle.manifest) for each in (terms.root, *terms.installs.values())]
     insisted = replace(terms, approve=()).approved_tools
     known = {*terms.effects, "run_python"}
     return {name: name in insisted for name in names if name in known and not terms.why_withheld(name)}

@@ -26,7 +26,7 @@ class Picks:
     listed: tuple[str, ...] = ()  # The tools that had a box to tick. Any other write tool waits for approval.
 
     @classmethod
-    def parse(cls, data: QueryDict) -> "Picks":
+    def parse(cls, data: QueryDict) -> Picks:
         tenant, workspace = data.get("tenant", ""), data.get("workspace", "")
         if "/" in workspace:  # Another tenant's, which picks that tenant too.
             tenant, _, workspace = workspace.partition("/")
@@ -44,7 +44,7 @@ class Picks:
         )
 
     @classmethod
-    def of(cls, choice: Json) -> "Picks":
+    def of(cls, choice: Json) -> Picks:
         """`choice` is a session's. One that was stored before approvals existed gets the default."""
         return cls(
             tenant=choice["tenant"] or "",

@@ -101,7 +101,7 @@ class Cap:
     unit: Unit = "microusd"
 
     @classmethod
-    def of(cls, comparison: str) -> "Cap":
+    def of(cls, comparison: str) -> Cap:
         """A comparison that has been deleted has nothing left."""
         with connection.cursor() as cursor:
             cursor.execute(

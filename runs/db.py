@@ -9,13 +9,12 @@ import logging
 import select
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from django.conf import settings
 from django.db import InterfaceError, InternalError, OperationalError, connection
 
 logger = logging.getLogger(__name__)
-T = TypeVar("T")
 # Locked, full, or out of reach: it may pass. PostgreSQL's timeout on a silent transaction is an `InternalError`.
 UNAVAILABLE = (OperationalError, InterfaceError, InternalError)
 RETRY_SECONDS = 0.5
@@ -27,11 +26,11 @@ class Threads:
     def __init__(self, name: str, threads: int) -> None:
         self._executor = ThreadPoolExecutor(threads, thread_name_prefix=name)
 
-    def __call__(self, function: Callable[..., T], *args: Any) -> asyncio.Future[T]:
+    def __call__[T](self, function: Callable[..., T], *args: Any) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._executor, _guarded, function, args)
 
 
-def _guarded(function: Callable[..., T], args: tuple[Any, ...]) -> T:
+def _guarded[T](function: Callable[..., T], args: tuple[Any, ...]) -> T:
     if ON_POSTGRESQL and _was_hung_up_on():
         connection.close()
     try:
@@ -57,7 +56,7 @@ call = Threads("db", threads=4)
 read = Threads("db-read", threads=4)
 
 
-async def patiently(function: Callable[..., T], *args: Any, threads: Threads = call) -> T:
+async def patiently[T](function: Callable[..., T], *args: Any, threads: Threads = call) -> T:
     """Wait out a database that is away."""
     while True:
         with contextlib.suppress(*UNAVAILABLE):
@@ -65,7 +64,7 @@ async def patiently(function: Callable[..., T], *args: Any, threads: Threads = c
         await asyncio.sleep(RETRY_SECONDS)
 
 
-async def read_patiently(function: Callable[..., T], *args: Any) -> T:
+async def read_patiently[T](function: Callable[..., T], *args: Any) -> T:
     return await patiently(function, *args, threads=read)
 
 

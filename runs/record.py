@@ -3,6 +3,7 @@
 import heapq
 import json
 from collections.abc import Iterator, Sequence
+from itertools import batched
 
 from django.db.models import Case, F, Q, TextField, Value, When
 from django.db.models.functions import Left
@@ -84,7 +85,7 @@ def past_of(run_id: str) -> Past:
     if not (run.continues or run.pause):
         return Past(history)
     parts = Run.objects.filter(session=run.session_id, job=run.job).order_by("after_seq").values_list("id", flat=True)
-    job = [entry for part in parts for entry in _own_entries(part, with_untraced=part == run_id)]
+    job = [*_own_entries(part, with_untraced=part == run_id) for part in parts]
     if not run.pause:
         return Past(history, job)
     receipts = [receipt.load() for receipt in run.receipts.all()]
@@ -118,6 +119,6 @@ def _in_view(entries: EntryQuerySet) -> list[Entry]:
     removed, before = is_out_of_view(entry.data for entry in loaded if entry.kind == "trim")
     wanted = [e.position for e in loaded if e.kind == "result" and e.position >= before and e.position not in removed]
     texts: dict[int, str] = {}
-    for start in range(0, len(wanted), _PAGE):
-        texts |= entries.filter(position__in=wanted[start : start + _PAGE]).values_list("position", "text")
+    for positions in batched(wanted, _PAGE, strict=False):
+        texts |= entries.filter(position__in=positions).values_list("position", "text")
     return [entry._replace(text=texts[entry.position]) if entry.position in texts else entry for entry in loaded]

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from django.conf import settings
 from django.db.models import Q
-from django.utils.module_loading import import_string
 from pydantic_core import from_json
 
 from runs import db
@@ -32,6 +31,7 @@ from runs.kernel.text import Json, byte_size, clean, encode
 from runs.models import AuditEntry, Controls, Run, Tenant
 from runs.models.fields import new_id
 from runs.runner.consumer import runner
+lazy from runs.runner.queue import enqueue
 
 KILL_PATIENCE_SECONDS = 2
 LABEL_CHARACTERS = 20_000
@@ -96,7 +96,7 @@ async def decide(
         raise Refusal("request/invalid", f"note: has {len(note):,} characters; the most is {NOTE_CHARACTERS:,}")
     scrub = (await db.read(lambda: policy.keyring_of(policy.host_in_force()))).scrub if note else str
     decision = Decision(approval_id, allow, caller.name, scrub(clean(note).strip()), for_run)
-    requeue = partial(_enqueue, run.id, payer_of(run.tenant_id, run.owner)) if settings.PLNT.cluster else None
+    requeue = partial(enqueue, run.id, payer_of(run.tenant_id, run.owner)) if settings.PLNT.cluster else None
     await db.call(waiting.decide, run.id, decision, requeue)
     runner().spawn(runner().take_up_decided())
 
@@ -170,11 +170,7 @@ async def _hand_over(new: NewRun, prepared: Prepared, program: Program | None, h
     if here or program or not settings.PLNT.cluster:
         await runner().accept(new, prepared, program)
     else:
-        await runner().journal.call(new.store, prepared, None, "queued", partial(_enqueue, new.id, new.payer))
-
-
-def _enqueue(run_id: str, payer: str) -> None:
-    import_string("runs.runner.queue.enqueue")(run_id, payer)  # Procrastinate is loaded only in a cluster.
+        await runner().journal.call(new.store, prepared, None, "queued", partial(enqueue, new.id, new.payer))
 
 
 async def kill_run(caller: Caller, run: Run) -> bool:

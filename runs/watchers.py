@@ -150,7 +150,7 @@ class Watchers:
         self._by_session: dict[str, set[Watcher]] = {}
 
     def __iter__(self) -> Iterator[Watcher]:
-        return (watcher for group in self._by_session.values() for watcher in group)
+        return (*group for group in self._by_session.values())
 
     @contextmanager
     def watch(self, session_id: str, after: int, *, is_new: bool = False) -> Iterator[Watcher]:

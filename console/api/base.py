@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial, wraps
-from typing import Annotated, Any, ParamSpec, TypeVar
+from typing import Annotated, Any
 
 from django.http import HttpRequest
 from ninja import Query
@@ -13,9 +13,6 @@ from runs import db
 from runs.kernel.documents.parsing import Fault, Section, parse_json
 from runs.kernel.errors import Refusal
 from runs.kernel.text import clean
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 Body = Section
 Word = Annotated[str, Field(min_length=1, max_length=1000), AfterValidator(clean)]
@@ -32,7 +29,7 @@ class StrictParser(Parser):
             raise Refusal("request/invalid", str(fault)) from None
 
 
-def in_thread(route: Callable[P, T]) -> Callable[P, Awaitable[T]]:
+def in_thread[**P, T](route: Callable[P, T]) -> Callable[P, Awaitable[T]]:
     """For a route that is all database work."""
 
     @wraps(route)

@@ -1,11 +1,10 @@
 """Routes for tasks and comparisons."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypedDict
 
 from django.http import HttpResponse
 from ninja import Router
 from pydantic import AfterValidator, Field
-from typing_extensions import TypedDict
 
 from console.api.base import ANY_TEXT, Body, Word, in_thread
 from console.api.configuration import install_info

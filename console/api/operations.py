@@ -1,8 +1,9 @@
 """Routes for whoever keeps Planter running."""
 
+from typing import TypedDict
+
 from django.http import HttpResponse
 from ninja import Router
-from typing_extensions import TypedDict
 
 from console.api.auth import admin
 from console.api.handler import ApiRequest, json_response
@@ -11,6 +12,7 @@ from console.spend import report, sheet
 from runs import db
 from runs.config.cache import ConfigCache
 from runs.kernel.errors import Refusal
+lazy from console.operations.metrics import scrape
 
 router = Router(tags=["operations"])
 _TEXT = {"description": "Metrics", "content": {"text/plain": {"schema": {"type": "string"}}}}
@@ -39,13 +41,7 @@ async def health(request: ApiRequest) -> HttpResponse:
 @router.get("/metrics", auth=admin, openapi_extra={"responses": {200: _TEXT}})
 async def metrics(request: ApiRequest) -> HttpResponse:
     """In Prometheus's text format. All but the `process_` figures are of the whole installation."""
-    return await _metrics_lane(_scrape)
-
-
-def _scrape() -> HttpResponse:
-    from console.operations.metrics import scrape
-
-    return scrape()
+    return await _metrics_lane(lambda: scrape())  # So that its library loads off the event loop.
 
 
 @router.get(

@@ -3,9 +3,7 @@
 from datetime import datetime
 from functools import reduce
 from operator import or_
-from typing import TYPE_CHECKING, Any, Literal, NotRequired, cast
-
-from typing_extensions import TypedDict
+from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict, cast
 
 from runs.kernel.record.ledger import Receipt, usage_of
 from runs.kernel.record.payloads import PAYLOADS, RunError

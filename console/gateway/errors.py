@@ -26,7 +26,7 @@ class Told(NamedTuple):
     param: str | None = None
 
     @classmethod
-    def of(cls, failure: Failure) -> "Told":
+    def of(cls, failure: Failure) -> Told:
         if isinstance(failure, Refusal):
             return cls(failure.status, failure.code, failure.message, failure.key)
         status = _status_of(failure) if isinstance(failure, Stop) else 502

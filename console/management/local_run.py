@@ -46,4 +46,4 @@ def local_choice(bundle: str, workspace: str | None, model: str | None = None) -
 
 def _built_in_tools(host: Host) -> set[str]:
     """Less those whose names a tool server has kept."""
-    return BUILT_IN.keys() - {name for server in host.tool_servers.values() for name in server.remote_names}
+    return BUILT_IN.keys() - {*server.remote_names for server in host.tool_servers.values()}

@@ -45,5 +45,5 @@ def _is_whole(lines: list[str]) -> bool:
     try:
         with warnings.catch_warnings(action="ignore"):
             return codeop.compile_command("\n".join(lines)) is not None
-    except (SyntaxError, ValueError, OverflowError, RecursionError, MemoryError):
+    except SyntaxError, ValueError, OverflowError, RecursionError, MemoryError:
         return True  # The sandbox reports it.

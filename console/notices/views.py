@@ -7,7 +7,6 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path, reverse
 from django.utils import timezone
-from django.utils.module_loading import import_string
 from django.views.decorators.http import require_POST
 
 from console.notices.form import TYPES, ReceiverForm, without
@@ -20,6 +19,7 @@ from runs.kernel.text import Json
 from runs.models import HostPolicy, Tenant
 from runs.models.outbox import RECEIVER_REMOVED, Notice
 from runs.notices import wire
+lazy from runs.notices.courier import send_test
 
 DELIVERIES_SHOWN = 50
 
@@ -77,7 +77,7 @@ def remove(request: HttpRequest, name: str) -> HttpResponse:
 @administrators_only
 def test(request: HttpRequest, name: str) -> HttpResponse:
     _revision_with(name)
-    notice = async_to_sync(import_string("runs.notices.courier.send_test"))(name)  # Its libraries are slow to load.
+    notice = async_to_sync(send_test)(name)
     if notice.delivered_at:
         # It works again, so its backlog need not sit out a long pause. A notice that is being tried is due sooner.
         soon = timezone.now() + timedelta(minutes=1)

@@ -2,6 +2,7 @@
 
 import fcntl
 import pkgutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -62,7 +63,9 @@ def _one_at_a_time() -> Iterator[None]:
         return
     with connection.cursor() as cursor:
         cursor.execute("SET lock_timeout = 0; SET idle_in_transaction_session_timeout = 0")
-        cursor.execute("SELECT pg_advisory_lock(%s)", [SETUP_LOCK])
+        # Not a query that waits: a migration that builds an index concurrently would wait for that query in turn.
+        while not cursor.execute("SELECT pg_try_advisory_lock(%s)", [SETUP_LOCK]).fetchone()[0]:
+            time.sleep(0.05)
     try:
         yield
     finally:

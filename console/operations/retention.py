@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 from django.conf import settings
 from django.contrib.sessions.models import Session as SignIn
@@ -37,7 +37,6 @@ from runs.models.fields import id_floor
 from runs.models.outbox import Notice, PendingTrace
 from runs.models.outside import OutsideRun, ReplyMark
 
-T = TypeVar("T")
 COPY_DAYS = 30  # When no retention is set.
 NOTICE_DAYS = 35  # Longer than a budget's period, in which a notice's row keeps it from being sent again.
 SESSIONS_PER_BATCH, ROWS_PER_BATCH = 100, 900
@@ -143,7 +142,7 @@ def _delete(model: type[Model], column: str, values: list[Any]) -> int:
         return int(cursor.rowcount)
 
 
-def _in_turn(write: Callable[..., T], *args: Any) -> T:
+def _in_turn[T](write: Callable[..., T], *args: Any) -> T:
     """Then rest for longer than it took. SQLite has no queue: a waiting writer gets in only if it finds a gap."""
     started = time.monotonic()
     result = write(*args)

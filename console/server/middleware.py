@@ -12,10 +12,6 @@ from runs import db
 from runs.kernel.errors import Refusal
 
 _MOST_BYTES = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
-POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
-    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
-)
 
 
 class PageMiddleware:
@@ -30,7 +26,6 @@ class PageMiddleware:
             response = problem(request, 413, "The request is larger than 8 MB.")
         else:
             response = self._get_response(request)
-        response.setdefault("Content-Security-Policy", POLICY)
         add_never_cache_headers(response)
         return response
 

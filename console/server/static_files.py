@@ -6,6 +6,7 @@ from typing import Any
 
 from django.apps import apps
 from django.conf import settings
+lazy from servestatic import ServeStaticASGI
 
 from runs.kernel.text import Json
 
@@ -17,8 +18,6 @@ async def _not_found(scope: Json, receive: Any, send: Any) -> None:
 
 @cache
 def _files() -> Any:
-    from servestatic import ServeStaticASGI
-
     # Revalidated each minute, so that a browser picks up an upgrade.
     files = ServeStaticASGI(_not_found, max_age=60, allow_all_origins=False)
     for folder in (*(Path(app.path, "static") for app in apps.get_app_configs()), *settings.STATICFILES_DIRS):

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import date
-from typing import Any
+from typing import Any, TypedDict
 
 from django import forms
 from django.utils import timezone
-from typing_extensions import TypedDict
 
 from runs import budgets
 from runs.config import policy

@@ -78,7 +78,7 @@ class GuardedForm(forms.BaseForm):
     def _opened(self) -> dict[str, str]:
         try:
             opened = dict(json.loads(self.data["opened_on"]))
-        except (KeyError, ValueError, TypeError):
+        except KeyError, ValueError, TypeError:
             return {}
         return {name: str(opened.get(name, "")) for name in self._guarded}
 

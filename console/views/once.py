@@ -71,7 +71,7 @@ def _was_carried_out(response: HttpResponse) -> bool:
     return response.status_code == 302 and not response["Location"].startswith(f"{reverse('sign-in')}?")
 
 
-def _fingerprint(upload: "UploadedFile[Any]") -> str:
+def _fingerprint(upload: UploadedFile[Any]) -> str:
     contents = hashlib.sha256(upload.read()).hexdigest()
     upload.seek(0)
     return f"{upload.name}:{contents}"

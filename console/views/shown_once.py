@@ -27,7 +27,7 @@ def render_with_secret(request: HttpRequest, template: str, context: Json, statu
     """The template gets `shown_once`, with `what` and `secret`, if there is one."""
     try:
         shown_once = json.loads(_cipher(request).decrypt(request.COOKIES[COOKIE], LIFE_SECONDS))
-    except (KeyError, ValueError, InvalidToken):
+    except KeyError, ValueError, InvalidToken:
         return render(request, template, context, status=status)
     response = render(request, template, context | {"shown_once": shown_once}, status=status)
     response.delete_cookie(COOKIE, request.path)

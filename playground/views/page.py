@@ -37,7 +37,7 @@ class Screen:
     panel: str = ""
 
     @classmethod
-    def asked_for(cls, request: HttpRequest, *, repl: bool = False) -> "Screen":
+    def asked_for(cls, request: HttpRequest, *, repl: bool = False) -> Screen:
         """By the address of one of the screen's parts or forms."""
         menu = Menu(caller_of(request), Picks.parse(request.GET), repl)
         menu.ensure_open()

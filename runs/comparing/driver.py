@@ -35,7 +35,7 @@ _UNFINISHED = Trial.State.PENDING, Trial.State.RUNNING
 class Drivers:
     """The comparisons that one server carries out."""
 
-    current: "Drivers | None" = None
+    current: Drivers | None = None
 
     def __init__(self, runner: RunnerConsumer) -> None:
         self._runner = runner

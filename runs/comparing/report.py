@@ -1,8 +1,7 @@
 """A comparison as JSON, for the API and for `planter compare --json`."""
 
 from datetime import datetime
-
-from typing_extensions import TypedDict
+from typing import TypedDict
 
 from runs.comparing.results import Change, Grid, Results, Row, Standing, Verdict
 from runs.models import Comparison

@@ -196,7 +196,7 @@ class Grid:
 
     def _standing(self, variant: Variant) -> Standing:
         cells = [row.cells[variant.number] for row in self.rows]
-        totals = Results([trial for cell in cells for trial in cell.trials], sum(cell.checks for cell in cells))
+        totals = Results([*cell.trials for cell in cells], sum(cell.checks for cell in cells))
         standing = Standing(variant, totals, Counter(row.changes[variant.number] for row in self.rows))
         if variant.number == 0:
             standing.verdict = "baseline"

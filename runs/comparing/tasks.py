@@ -33,11 +33,11 @@ class TaskSpec:
     checks: list[Check] = field(default_factory=list)
 
     @classmethod
-    def of(cls, row: TaskFields) -> "TaskSpec":
+    def of(cls, row: TaskFields) -> TaskSpec:
         return cls(row.name, row.message, row.workspace, row.input, row.checks)
 
     @classmethod
-    def parse(cls, given: Json) -> "TaskSpec":
+    def parse(cls, given: Json) -> TaskSpec:
         """A check may also stand under its kind's own key. Raises `Fault`."""
         reject_unknown(given, FIELDS)
         message, input = _text(given, "message"), _input(given.get("input"))

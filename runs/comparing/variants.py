@@ -21,7 +21,7 @@ class VariantSpec:
     files: dict[str, str] | None = None  # A whole draft.
 
     @classmethod
-    def parse(cls, text: str) -> "VariantSpec":
+    def parse(cls, text: str) -> VariantSpec:
         """`BUNDLE[@VERSION][+MODEL]`."""
         rest, _, model = text.partition("+")
         bundle, _, version = rest.partition("@")

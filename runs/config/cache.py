@@ -8,7 +8,7 @@ change. Change these rows with `save` and `delete`, never with `QuerySet.update`
 import asyncio
 import secrets
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any
 
 from django.contrib.auth import SESSION_KEY
 from django.contrib.auth.models import User
@@ -20,20 +20,19 @@ from django.utils import timezone
 from runs import db
 from runs.models import ApiKey, Bundle, ConfigVersion, Controls, HostPolicy, Install, Tenant, Workspace
 
-T = TypeVar("T")
 MOST_REMEMBERED = 2000
 
 
 class ConfigCache:
-    _latest: "ConfigCache | None" = None
-    _next_query: "asyncio.Task[ConfigCache] | None" = None
+    _latest: ConfigCache | None = None
+    _next_query: asyncio.Task[ConfigCache] | None = None
 
     def __init__(self, token: str | None) -> None:
         self._token = token
         self._known: dict[Hashable, Any] = {}
 
     @classmethod
-    def current(cls) -> "ConfigCache":
+    def current(cls) -> ConfigCache:
         with connection.cursor() as cursor:
             cursor.execute(f"SELECT token FROM {ConfigVersion._meta.db_table}")
             token = (cursor.fetchone() or [None])[0]
@@ -43,7 +42,7 @@ class ConfigCache:
         return latest
 
     @classmethod
-    async def read(cls) -> "ConfigCache":
+    async def read(cls) -> ConfigCache:
         """`current`, from the event loop. Callers share a query, but not one that has begun: it may be too old."""
 
         async def query() -> ConfigCache:
@@ -63,17 +62,17 @@ class ConfigCache:
         """As far as this process knows, without a query."""
         return self is ConfigCache._latest
 
-    def get(self, load: Callable[..., T], *args: Hashable) -> T:
+    def get[T](self, load: Callable[..., T], *args: Hashable) -> T:
         """`load(*args)`, run once. A failure is not remembered."""
         if (load, args) not in self._known:
             self._known[load, args] = load(*args)
         value: T = self._known[load, args]
         return value
 
-    async def aget(self, load: Callable[..., T], *args: Hashable) -> T:
+    async def aget[T](self, load: Callable[..., T], *args: Hashable) -> T:
         return self.get(load, *args) if (load, args) in self._known else await db.call(self.get, load, *args)
 
-    async def aread(self, load: Callable[..., T], *args: Hashable) -> T:
+    async def aread[T](self, load: Callable[..., T], *args: Hashable) -> T:
         """As `aget`, for a `load` that writes nothing. It does not wait behind those that do."""
         return self.get(load, *args) if (load, args) in self._known else await db.read(self.get, load, *args)
 

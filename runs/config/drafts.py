@@ -29,7 +29,7 @@ class Edits:
     wall_seconds: float | None
 
     @classmethod
-    def of(cls, bundle: kernel.Bundle) -> "Edits":
+    def of(cls, bundle: kernel.Bundle) -> Edits:
         runtime, budget = bundle.manifest.runtime, bundle.manifest.budget
         return cls(
             bundle.prompt, runtime.tools, runtime.require_tool, runtime.max_steps, budget.tokens, budget.wall_seconds
@@ -45,7 +45,7 @@ class Allowance:
     most: dict[str, float]
 
     @classmethod
-    def of(cls, tenant: str) -> "Allowance":
+    def of(cls, tenant: str) -> Allowance:
         installs = Install.objects.filter(tenant=tenant).select_related("version", "bundle__current")
         usable = {row.name: row.current for row in library.available_to([tenant]).select_related("current")}
         usable |= {install.bundle_id: install.in_use for install in installs}

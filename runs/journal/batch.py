@@ -55,7 +55,7 @@ class Batch:
     def __bool__(self) -> bool:
         return bool(self.parts or self.calls or self.round.accounts)
 
-    def split(self) -> list["Batch"]:
+    def split(self) -> list[Batch]:
         calls = [Batch(calls=[call]) for call in self.calls]
         parts = [Batch({run_id: part}) for run_id, part in self.parts.items()]
         return [*calls, *parts, *(Batch(round=part) for part in self.round.split())]
@@ -74,14 +74,14 @@ class Batch:
                     call.refusal = refusal
             self._write_parts(cursor)
             # Last, since it locks rows that other processes' commits want too.
-            self.round.write(cursor, [draw for part in self.parts.values() for draw in part.closed])
+            self.round.write(cursor, [*part.closed for part in self.parts.values()])
 
     def _write_parts(self, cursor: CursorWrapper) -> None:
         parts = self.parts.values()
         tables.insert_events(
             cursor, ((p.session_id, event, p.slims.get(event.seq)) for p in parts for event in p.events)
         )
-        tables.insert_entries(cursor, [entry for part in parts for entry in part.entries])
+        tables.insert_entries(cursor, [*part.entries for part in parts])
         for part in parts:
             if part.changes:
                 tables.update(cursor, Run._meta.db_table, part.run_id, part.changes, "AND ended_at IS NULL")

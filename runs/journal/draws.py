@@ -8,7 +8,6 @@ the order holds across processes. A call in a comparison must fit its cap too, b
 import asyncio
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import chain
 
 from django.db.backends.utils import CursorWrapper
 from django.utils import timezone
@@ -34,7 +33,7 @@ class Account:
     payer: str
     is_capped: bool = False
     budgets: list[Budget] = field(default_factory=list)
-    waiting: dict[str, "Draw"] = field(default_factory=dict)  # This process's calls in line, by place.
+    waiting: dict[str, Draw] = field(default_factory=dict)  # This process's calls in line, by place.
 
 
 class Draw:
@@ -114,7 +113,7 @@ class Round:
     _budgets: dict[str, list[Budget]] = field(default_factory=dict)
     _verdicts: list[tuple[Draw, Verdict, str | None]] = field(default_factory=list)
 
-    def split(self) -> list["Round"]:
+    def split(self) -> list[Round]:
         if self.new:
             return [Round([draw], {draw.account.payer: draw.account}) for draw in self.new]
         return [Round(accounts=self.accounts)] if self.accounts else []
@@ -137,7 +136,7 @@ class Round:
                 postings.change(draw.source, self._day, None, draw.held)
         self._write_line(cursor)
         postings.write(cursor)
-        causes.budgets_read(chain.from_iterable(self._budgets.values()))
+        causes.budgets_read([*found for found in self._budgets.values()])
 
     def announce(self) -> None:
         for draw in self._closed:
@@ -167,7 +166,7 @@ class Round:
                 verdict = None if draw.is_drill else lines[draw.account.payer].judge(draw)
                 self._verdicts.append((draw, verdict, new_id() if isinstance(verdict, Shortage) else None))
 
-    def _serve(self, cursor: CursorWrapper, payer: str, line: "_Line", own: dict[str, Draw]) -> None:
+    def _serve(self, cursor: CursorWrapper, payer: str, line: _Line, own: dict[str, Draw]) -> None:
         for budget in line.budgets:
             budget.read_use()
         cursor.execute(f"SELECT id, microusd, tokens, comparison FROM {_LINE} WHERE payer = %s ORDER BY id", [payer])

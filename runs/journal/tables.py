@@ -4,7 +4,6 @@ times what the database does. Rows go in many to a statement: each statement han
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import cache
-from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -43,7 +42,7 @@ def insert(
     inserted = 0
     for chunk in _chunks(rows):
         statement = _insertion(table, tuple(columns), len(chunk), conflict)
-        cursor.execute(statement, list(chain.from_iterable(chunk)))
+        cursor.execute(statement, [*row for row in chunk])
         inserted += cursor.rowcount
     return inserted
 

@@ -10,7 +10,7 @@ import contextvars
 import logging
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from django.conf import settings
 
@@ -21,7 +21,6 @@ from runs.journal.lease import Lease, LeaseLost
 from runs.kernel.errors import Stop
 
 logger = logging.getLogger(__name__)
-T = TypeVar("T")
 LINGER_SECONDS = 0.004  # How long events wait for the reservation that usually follows them.
 MOST_JOINING_SECONDS = 0.04
 QUIET_TURNS = 6  # Of the event loop. A reply takes nearly as many from its socket to the next reservation.
@@ -66,7 +65,7 @@ class Journal:
         self._due.set()
         return part.waiters[-1]
 
-    def call(self, function: Callable[..., T], *args: Any, keep: bool = False) -> asyncio.Future[T]:
+    def call[T](self, function: Callable[..., T], *args: Any, keep: bool = False) -> asyncio.Future[T]:
         """Run `function` in the next commit. Raises what it refuses with, or `Stop` if the commit fails."""
         future = self._loop.create_future()
         self._batch.calls.append(Call(partial(function, *args), future, keep))

@@ -57,17 +57,17 @@ class Stop(Exception):
         return {"reason": self.reason, "by": self.by, "message": self.message}
 
     @classmethod
-    def requested(cls, by: str) -> "Stop":
+    def requested(cls, by: str) -> Stop:
         return cls("killed", "run/killed", f"Killed by {by}.", reason="requested", by=by)
 
     @classmethod
-    def lost(cls, cause: str) -> "Stop":
+    def lost(cls, cause: str) -> Stop:
         return cls(
             "lost", "run/lost", cause, "What it had finished is kept. Continue the run, or send the message again."
         )
 
     @classmethod
-    def out_of_time(cls, seconds: float) -> "Stop":
+    def out_of_time(cls, seconds: float) -> Stop:
         message = f"The wall budget of {seconds:g} s ran out."
         hint = "Raise budget.wall_seconds in the manifest."
         return cls("wall_budget", "run/wall_budget", message, hint, key="budget.wall_seconds")

@@ -35,7 +35,7 @@ class Message:
         return len(content) + _MESSAGE_BYTES + _CALL_BYTES * len(calls)
 
     @classmethod
-    def from_json(cls, stored: Json) -> "Message":
+    def from_json(cls, stored: Json) -> Message:
         fields: Json = stored | {"calls": tuple(ToolCall(**call) for call in stored["calls"])}
         return cls(**fields)
 

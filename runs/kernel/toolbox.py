@@ -19,7 +19,7 @@ class Toolbox:
         self.tools = {tool.name: tool for tool in tools}
 
     @classmethod
-    async def open(cls, gate: Gate, declared: Iterable[str]) -> "Toolbox":
+    async def open(cls, gate: Gate, declared: Iterable[str]) -> Toolbox:
         """The declared tools, less those withheld. Starts the tool servers behind them, once in a run."""
         names = [name for name in declared if not gate.run.terms.why_withheld(name)]
         remote = [name for name in names if name in gate.run.terms.remote_tools]

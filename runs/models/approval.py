@@ -6,7 +6,7 @@ from runs.models.run import Run
 
 
 class ApprovalQuerySet(models.QuerySet["Approval"]):
-    def open(self) -> "ApprovalQuerySet":
+    def open(self) -> ApprovalQuerySet:
         return self.filter(allow=None, run__ended_at=None)
 
     def decisions(self) -> list[past.Decision]:

@@ -11,7 +11,7 @@ from runs.models.transcript import TranscriptEntry
 
 
 class EventQuerySet(models.QuerySet["Event"]):
-    def of_run(self, run: Run) -> "EventQuerySet":
+    def of_run(self, run: Run) -> EventQuerySet:
         """By the session's index, which is the only one that this busy table has."""
         rows = self.filter(session_id=run.session_id, seq__gt=run.after_seq, run_id=run.id).order_by("seq")
         return rows if run.last_seq is None else rows.filter(seq__lte=run.last_seq)

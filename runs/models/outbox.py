@@ -1,14 +1,12 @@
 """What waits to be sent out of Planter. Each row is stored in the transaction of its cause."""
 
 from datetime import timedelta
-from typing import TypeVar
 
 from django.db import models, transaction
 from django.utils import timezone
 
 from runs.models.fields import JsonText, new_id
 
-Row = TypeVar("Row", bound="Outgoing")
 MOST_TRIES = 84  # With `pause_after`, about three days.
 LONGEST_PAUSE = timedelta(hours=1)
 RECEIVER_REMOVED = "The receiver has been removed."
@@ -18,8 +16,8 @@ def pause_after(tries: int) -> timedelta:
     return min(LONGEST_PAUSE, timedelta(seconds=2 ** min(tries - 1, 20)))
 
 
-class OutboxQuerySet(models.QuerySet[Row]):
-    def due(self) -> "OutboxQuerySet[Row]":
+class OutboxQuerySet[Row: Outgoing](models.QuerySet[Row]):
+    def due(self) -> OutboxQuerySet[Row]:
         return self.filter(due_at__lte=timezone.now()).order_by("due_at")
 
     def take(self, most: int, seconds: float) -> list[Row]:

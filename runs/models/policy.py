@@ -43,7 +43,7 @@ class Controls(models.Model):
         return "Pause and playground quotas"
 
     @classmethod
-    def current(cls) -> "Controls":
+    def current(cls) -> Controls:
         return cls.objects.filter(pk=1).first() or cls(pk=1)
 
 

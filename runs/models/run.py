@@ -35,14 +35,14 @@ class Runner(models.Model):
 
 
 class RunQuerySet(models.QuerySet["Run"]):
-    def live(self) -> "RunQuerySet":
+    def live(self) -> RunQuerySet:
         return self.filter(ended_at=None)
 
-    def active(self) -> "RunQuerySet":
+    def active(self) -> RunQuerySet:
         """Queued or running. These have an index of their own, which any number of waiting runs leave small."""
         return self.filter(ended_at=None, waiting_since=None)
 
-    def waiting(self) -> "RunQuerySet":
+    def waiting(self) -> RunQuerySet:
         """Among the live, or listing them in order would read every run."""
         return self.live().filter(waiting_since__isnull=False)
 

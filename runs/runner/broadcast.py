@@ -11,6 +11,7 @@ from typing import Any
 from channels.layers import get_channel_layer
 from django.conf import settings
 from django.db import connection
+lazy from channels_redis.pubsub import RedisPubSubLoopLayer
 
 from runs import db
 from runs.kernel.record.events import Draft
@@ -68,8 +69,6 @@ class Broadcast:
             self._requests, self._sessions, self._drafts = [], set(), []
 
     async def _converse(self) -> None:
-        from channels_redis.pubsub import RedisPubSubLoopLayer
-
         # Not a new backend each time: each of those hooks itself into the event loop for good.
         self._layer = RedisPubSubLoopLayer([settings.PLNT.redis_url], channel_layer=get_channel_layer())
         async with asyncio.timeout(PATIENCE_SECONDS):

@@ -78,7 +78,7 @@ class HostedRun:
 
 
 class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
-    current: "RunnerConsumer | None" = None
+    current: RunnerConsumer | None = None
 
     def __init__(self, lease: Lease) -> None:
         self.lease, self.journal = lease, Journal(lease, self)
@@ -101,7 +101,7 @@ class RunnerConsumer(DirectDispatch, AsyncConsumer):  # type: ignore[misc]
         self._services.append(self.spawn(db.repeat(self._close_forgotten, 2)))
 
     @classmethod
-    async def start(cls) -> "RunnerConsumer":
+    async def start(cls) -> RunnerConsumer:
         cls.current = cls(await db.call(Lease))
         return cls.current
 

@@ -29,7 +29,7 @@ def cures_of(run: Run) -> list[Cure]:
             data["stop"] for data in run.entries.filter(kind="ended").values_list("data", flat=True) if "stop" in data
         )
         endings += [(binding_in(stop, run), stop["code"]) for stop in stops]
-    return list(dict.fromkeys(cure for binding, code in endings for cure in _cures(run, binding, code)))
+    return list(dict.fromkeys([*_cures(run, binding, code) for binding, code in endings]))
 
 
 def _cures(run: Run, binding: Binding, code: str) -> Iterator[Cure]:

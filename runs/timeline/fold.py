@@ -36,7 +36,7 @@ class Row:
     key: str
     seq: int  # Of the event that made it.
     kind: str
-    lane: "Lane"
+    lane: Lane
     words: Words
     start_ms: float
     duration_ms: float | None = None

@@ -51,7 +51,7 @@ class _Drawing:
 def _columns_of(items: list[Any]) -> list[str]:
     if not all(isinstance(item, dict) for item in items):
         return []
-    names = list(dict.fromkeys(name for item in items for name in item))
+    names = list(dict.fromkeys([*item for item in items]))
     return names if len(names) <= MOST_COLUMNS else []
 
 

@@ -29,7 +29,7 @@ Parts = dict[str, str]
 
 
 class LiveRun:
-    _open: dict[str, "LiveRun"] = {}
+    _open: dict[str, LiveRun] = {}
 
     def __init__(self, run: Run) -> None:
         self.timeline = Timeline(run.after_seq)
@@ -54,7 +54,7 @@ class LiveRun:
 
     @classmethod
     @contextlib.contextmanager
-    def shared(cls, run: Run, *, is_admin: bool) -> Iterator["LiveRun"]:
+    def shared(cls, run: Run, *, is_admin: bool) -> Iterator[LiveRun]:
         live = cls._open.get(run.id) or cls._open.setdefault(run.id, cls(run))
         live._readers.append(is_admin)
         if is_admin not in live.summary:

@@ -51,7 +51,7 @@ class PageSocket(DirectDispatch, AsyncWebsocketConsumer):  # type: ignore[misc]
     def field(message: str | None, name: str) -> object:
         try:
             return json.loads(message or "")[name]
-        except (ValueError, TypeError, KeyError, RecursionError):
+        except ValueError, TypeError, KeyError, RecursionError:
             return None
 
     def caller(self) -> Caller:

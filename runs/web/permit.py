@@ -23,7 +23,7 @@ RENEW_SECONDS = 60  # A sign-in also runs out by itself.
 
 
 class Permit:
-    _open: ClassVar[set["Permit"]] = set()
+    _open: ClassVar[set[Permit]] = set()
     _poller: ClassVar[asyncio.Task[None] | None] = None
 
     def __init__(

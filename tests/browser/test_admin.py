@@ -27,6 +27,6 @@ def test_a_run_is_killed_from_the_list(planter, tenant, model, admin_page):
     admin_page.goto(f"{planter.url}/admin/runs/run/?state=live")
     admin_page.locator(f"[value='{run.id}']").check()
     admin_page.get_by_label("Action:").select_option("kill")
-    admin_page.get_by_role("button", name="Go", exact=True).click()
+    admin_page.get_by_role("button", name="Run", exact=True).click()
     expect(admin_page.get_by_text("Killed 1 run.")).to_be_visible()
     assert run.ended()["error"]["message"] == "Killed by admin."

@@ -50,7 +50,7 @@ def only_what_was_there(now, then):
     if isinstance(then, dict) and isinstance(now, dict):
         return {key: only_what_was_there(now[key], then[key]) for key in then if key in now}
     if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
-        return list(map(only_what_was_there, now, then))
+        return list(map(only_what_was_there, now, then, strict=True))
     return now
 
 

@@ -159,6 +159,6 @@ class ModelServer:
         script.heard.append(heard)
         try:
             return await (turn(body) if callable(turn) else turn).play(request, next(self._numbers))
-        except (asyncio.CancelledError, ConnectionError):
+        except asyncio.CancelledError, ConnectionError:
             heard.hung_up_at = time.time()
             raise asyncio.CancelledError from None

@@ -13,7 +13,7 @@ from runs.kernel.text import Json, encode
 from runs.models import HostPolicy
 
 Path = tuple[str, ...]
-ABSENT: Any = object()
+ABSENT: Any = sentinel("ABSENT")
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import sys
 import threading
 from collections.abc import Coroutine
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import uvloop
 from django.core.management.base import CommandParser
@@ -19,8 +19,6 @@ from runs.journal.admission import NewRun
 from runs.kernel.missions.repl import Repl
 from runs.runner.consumer import runner
 from runs.service import MESSAGE, open_repl
-
-T = TypeVar("T")
 
 
 class Command(base.Command):
@@ -68,7 +66,7 @@ class Command(base.Command):
             if outcome["ended"]:
                 return False
 
-    def _wait_for(self, work: Coroutine[Any, Any, T]) -> T:
+    def _wait_for[T](self, work: Coroutine[Any, Any, T]) -> T:
         future = asyncio.run_coroutine_threadsafe(work, self._loop)
         try:
             return future.result()

@@ -17,6 +17,8 @@ from console.views import sign_in_links
 from runs.config.address import remember_address
 from runs.kernel.errors import Refusal
 from runs.models import Controls
+lazy from console.asgi import application
+lazy from console.server.daphne import PlanterServer
 
 EVERY_ADDRESS = ("0.0.0.0", "::")
 
@@ -42,10 +44,7 @@ class Command(base.Command):
         connection.close()
         tune_process()
         asyncioreactor.install(uvloop.new_event_loop())  # type: ignore[no-untyped-call]
-        # Imported only now, or Daphne would install a reactor on asyncio's slower loop.
-        from console.asgi import application
-        from console.server.daphne import PlanterServer
-
+        # Daphne is loaded only now, or it would install a reactor on asyncio's slower loop.
         PlanterServer(application, listener, lambda: print(greeting, flush=True)).run()
         exit_within(2)
 

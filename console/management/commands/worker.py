@@ -5,13 +5,13 @@ from typing import Any
 
 import uvloop
 from django.conf import settings
-from django.utils.module_loading import import_string
 
 from console.management import base
 from console.operations.migrate import prepare_database
 from console.server.process import STOP_SECONDS, exit_within, running, tune_process
 from runs.kernel.errors import Refusal
 from runs.kernel.providers.pools import current_pool
+lazy from runs.runner.queue import take_runs
 
 
 class Command(base.Command):
@@ -26,7 +26,6 @@ class Command(base.Command):
         uvloop.run(self._work())
 
     async def _work(self) -> None:
-        take_runs = import_string("runs.runner.queue.take_runs")  # Procrastinate is loaded only in a cluster.
         signals = asyncio.Semaphore(0)
         for number in signal.SIGTERM, signal.SIGINT:
             asyncio.get_running_loop().add_signal_handler(number, signals.release)

@@ -103,7 +103,7 @@ def unpack(file: Path, target: Path) -> None:
                 pass
         for name, mtime in folders.items():
             os.utime(target / name, (mtime, mtime))  # A copy's age, for pruning.
-    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, FileExistsError, ValueError, OverflowError):
+    except tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, FileExistsError, ValueError, OverflowError:
         raise invalid("it is damaged, cut short, or another kind of file") from None
     for name in MANIFEST, KEY, DATABASE:
         if not (target / name).exists():

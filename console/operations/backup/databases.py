@@ -11,6 +11,7 @@ from pathlib import Path
 
 from django.conf import settings
 from django.db import connection
+lazy from psycopg.conninfo import make_conninfo
 
 from console.operations.backup.archive import invalid
 from console.operations.migrate import SETUP_LOCK
@@ -111,8 +112,6 @@ class Postgres:
         self._run("pg_restore", "--single-transaction", "--clean", "--if-exists", "--no-owner", "--no-acl", str(dump))
 
     def _run(self, program: str, *arguments: str) -> None:
-        from psycopg.conninfo import make_conninfo
-
         given = {
             name: value for name, value in connection.get_connection_params().items() if isinstance(value, str | int)
         }

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Coroutine, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 from django.core.management.color import Style
 
@@ -10,7 +10,6 @@ from console.management.progress import printable
 from runs.kernel.probe import Check
 from runs.kernel.providers import close_connections
 
-T = TypeVar("T")
 _WIDEST_NAME = 28
 _ROLES = {"ok": "SUCCESS", "warning": "WARNING", "failed": "ERROR", "skipped": "HTTP_SUCCESS"}
 
@@ -31,7 +30,7 @@ def lines_of(checks: list[Check], style: Style) -> str:
     return "\n".join(lines)
 
 
-def side_by_side(jobs: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+def side_by_side[T](jobs: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     async def gather() -> list[T]:
         try:
             return await asyncio.gather(*jobs)

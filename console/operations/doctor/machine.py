@@ -8,6 +8,7 @@ import stat
 import sys
 
 from django.conf import settings
+lazy from redis import Redis, RedisError
 
 from runs.kernel.probe import Check
 from runs.kernel.probe.report import Status
@@ -18,10 +19,7 @@ REDIS_SECONDS = 5
 
 
 def python() -> Check:
-    found = f"Python {platform.python_version()} at {sys.executable}."
-    if sys.version_info >= (3, 11):  # noqa: UP036 (a checkout can be started with any Python)
-        return Check("python", "ok", found)
-    return Check("python", "failed", found, "Install Planter under Python 3.11 or later.")
+    return Check("python", "ok", f"Python {platform.python_version()} at {sys.executable}.")
 
 
 def home() -> list[Check]:
@@ -74,8 +72,6 @@ def read_only() -> Check:
 
 
 def redis() -> Check:
-    from redis import Redis, RedisError
-
     try:
         with Redis.from_url(
             settings.PLNT.redis_url, socket_connect_timeout=REDIS_SECONDS, socket_timeout=REDIS_SECONDS

@@ -54,7 +54,7 @@ def bundles(host: Host) -> list[Check]:
 
 def workspaces() -> list[Check]:
     rows = Workspace.objects.all()
-    faults = [fault for workspace in rows for fault in _faults_of(workspace)]
+    faults = [*_faults_of(workspace) for workspace in rows]
     return faults or [Check("workspaces", "ok", f"{len(rows)} added, and no folder is missing.")]
 
 

@@ -41,7 +41,7 @@ def read_upload(request: HttpRequest) -> Found:
     return _find_bundle([(path, upload.read) for path, upload in zip(paths, uploads, strict=True)], "")
 
 
-def _unzip(upload: "UploadedFile[Any]") -> Found:
+def _unzip(upload: UploadedFile[Any]) -> Found:
     try:
         with zipfile.ZipFile(upload) as archive:
             entries: Entries = [(member.filename, partial(_unpack, archive, member)) for member in archive.infolist()]

@@ -18,7 +18,7 @@ class Scope:
     tenants: list[str]
 
     @classmethod
-    def of(cls, request: HttpRequest, otherwise: str | None = None) -> "Scope":
+    def of(cls, request: HttpRequest, otherwise: str | None = None) -> Scope:
         caller, tenants = caller_of(request), list(tenants_of(request).values_list("id", flat=True))
         tenant = request.GET.get("tenant", otherwise) or None
         if tenant and tenant not in tenants:

@@ -5,7 +5,7 @@ then sends the form in the ordinary way, so that it is carried out once, like ev
 """
 
 import json
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
@@ -20,11 +20,8 @@ from runs.config import policy
 from runs.config.edit import HostEdit
 from runs.kernel.text import Json, clean, digest
 
-Edit = TypeVar("Edit", bound=HostEdit)
-Form = TypeVar("Form", bound=HostForm)
 
-
-class FormPage(Generic[Edit, Form]):
+class FormPage[Edit: HostEdit, Form: HostForm]:
     noun: ClassVar[str]
     templates: ClassVar[str]  # The folder of its edit.html and form.html.
     form_class: type[Form]

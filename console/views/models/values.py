@@ -72,7 +72,7 @@ def set_aside(values: Json) -> dict[str, Json]:
             for provider in PRESETS
             if provider in aside
         }
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         return {}
 
 

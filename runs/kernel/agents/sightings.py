@@ -81,5 +81,5 @@ class Sightings:
 def _path_in(arguments: str) -> str:
     try:
         return str(READ_FILE.parse({"path": from_json(arguments)["path"]})["path"])
-    except (ValueError, LookupError, UnusableCall):
+    except ValueError, LookupError, UnusableCall:
         return ""

@@ -146,7 +146,7 @@ def _check_workflow(entry: str, files: Mapping[str, str]) -> None:
         module = ast.parse(files[entry], entry)
     except SyntaxError as error:
         raise Refusal(INVALID, f"{entry}, line {error.lineno}: {error.msg}") from None
-    except (RecursionError, MemoryError):
+    except RecursionError, MemoryError:
         raise Refusal(INVALID, f"{entry}: nested too deeply") from None
     if not any(isinstance(node, ast.AsyncFunctionDef) and node.name == "run" for node in module.body):
         raise Refusal(INVALID, f"{entry}: must define `async def run(input)`")

@@ -6,9 +6,14 @@ from functools import cache
 from typing import Any
 
 import re2
+lazy import attrs
+lazy from jsonschema import Draft202012Validator, validators
+lazy from referencing import Registry
+lazy from referencing.exceptions import Unresolvable
 
 from runs.kernel.documents.parsing import Fault
 from runs.kernel.text import Json, encode
+lazy from runs.kernel.documents.schema_keywords import KEYWORDS
 
 # Branches that each refer back to their schema can take time that doubles with every level of the value.
 CPU_SECONDS = 1.0
@@ -18,12 +23,6 @@ _cpu_deadline: ContextVar[float] = ContextVar("cpu_deadline")
 
 @cache
 def _validator_class() -> Any:
-    # Imported on first use: they take longer than all else that `validate` loads.
-    import attrs
-    from jsonschema import Draft202012Validator, validators
-
-    from runs.kernel.documents.schema_keywords import KEYWORDS
-
     def evolve(validator: Any, **changes: Any) -> Any:
         """Each step into a subschema. The library's own would drop these keywords wherever it met a `$schema`."""
         if time.thread_time() > _cpu_deadline.get():
@@ -36,8 +35,6 @@ def _validator_class() -> Any:
 
 
 def _first_error(schema: Json, value: object) -> Any:
-    from referencing import Registry
-
     validator = _validator_class()(schema, registry=Registry())
     _cpu_deadline.set(time.thread_time() + CPU_SECONDS + len(encode(value)) * CPU_SECONDS_PER_BYTE)
     return next(validator.iter_errors(value), None)
@@ -53,8 +50,6 @@ def check_schema(schema: object) -> Json:
 
 def check_value(schema: Json, value: Any) -> Any:
     """The value, with the defaults of an object's own properties filled in. Raises `Fault`."""
-    from referencing.exceptions import Unresolvable
-
     if isinstance(value, dict):
         rules = schema.get("properties", {}).items()
         value = {key: rule["default"] for key, rule in rules if isinstance(rule, dict) and "default" in rule} | value

@@ -32,8 +32,8 @@ class _Rules:
     def __init__(self, root: Json, rules: list[Any]) -> None:
         self._root = root
         self._rules = _with_branches(root, rules)
-        self._types = {name for rule in self._rules for name in _types_of(rule)}
-        self._keys = {key for rule in self._rules for key in rule.get("properties", {})}
+        self._types = {*_types_of(rule) for rule in self._rules}
+        self._keys = {*rule.get("properties", {}) for rule in self._rules}
         self._inner: dict[str | int | None, _Rules] = {}
 
     def read(self, value: Any, depth: int) -> Any:
@@ -66,14 +66,14 @@ class _Rules:
             return False
         return self._member(key)._allows(None)
 
-    def _member(self, key: str) -> "_Rules":
+    def _member(self, key: str) -> _Rules:
         place = key if key in self._keys else None  # All other keys have the same rules.
         if place not in self._inner:
             rules = [rule.get("properties", {}).get(key, rule.get("additionalProperties")) for rule in self._rules]
             self._inner[place] = _Rules(self._root, rules)
         return self._inner[place]
 
-    def _item(self, index: int) -> "_Rules":
+    def _item(self, index: int) -> _Rules:
         # All the items past the fixed places have the same rules.
         index = min(index, max(len(rule.get("prefixItems", ())) for rule in self._rules))
         if index not in self._inner:
@@ -84,7 +84,7 @@ class _Rules:
 def _parsed(text: str) -> Any:
     try:
         value = from_json(text.lower() if text in ("True", "False") else text, allow_inf_nan=False)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return text
     return text if isinstance(value, float) and math.isinf(value) else value
 

@@ -91,7 +91,7 @@ class Manifest(Section):
             raise Fault(["missions", "default", "tools"], "the default mission has runtime.tools; list them there")
         return self
 
-    def limited_as(self, other: "Manifest") -> "Manifest":
+    def limited_as(self, other: Manifest) -> Manifest:
         """With the other's limits and budgets, and whichever of the two is the more guarded about the rest."""
         approve = list(dict.fromkeys([*self.runtime.approve, *other.runtime.approve]))
         steps = {"max_steps": other.runtime.max_steps, "wrap_up": other.runtime.wrap_up, "approve": approve}
@@ -106,7 +106,7 @@ class Manifest(Section):
     def tool_names(self) -> list[str]:
         """Every tool that any side of the bundle declares."""
         sides: list[Any] = [self.runtime, self.workflow, *self.missions.values()]
-        return list(dict.fromkeys(name for side in sides if side for name in side.tools))
+        return list(dict.fromkeys([*side.tools for side in sides if side]))
 
 
 def parse_manifest(files: Mapping[str, str]) -> Manifest:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError, model_validator
 from pydantic_core import ErrorDetails
@@ -22,7 +22,6 @@ TOOL_PATTERN = r"^[A-Za-z_][A-Za-z0-9_]{0,63}$"
 NAME_RULE = "must be 1 to 64 letters, digits, dots, dashes or underscores, and start with a letter or digit"
 Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
 ToolName = Annotated[str, StringConstraints(pattern=TOOL_PATTERN)]
-M = TypeVar("M", bound=BaseModel)
 
 _PATTERN_RULES = {NAME_PATTERN: NAME_RULE, TOOL_PATTERN: "must be a Python identifier of at most 64 characters"}
 _USUAL_SLIPS = {
@@ -75,7 +74,7 @@ def reject_repeats(path: Iterable[object], items: Iterable[str]) -> None:
             raise Fault(path, f"{item} is listed twice")
 
 
-def validate(model: type[M], data: object) -> M:
+def validate[M: BaseModel](model: type[M], data: object) -> M:
     """Raises the first `Fault`."""
     try:
         return model.model_validate(data)

@@ -7,6 +7,8 @@ issuers added. Rules that go by a nearby word or by entropy are left out: they w
 from functools import cache
 from typing import Any
 
+lazy import re2
+
 _SHAPES = {
     "1Password": r"ops_eyJ[A-Za-z0-9+/]{250,}={0,3}",
     "age": r"AGE-SECRET-KEY-1[0-9A-Z]{58}",
@@ -65,8 +67,6 @@ def token_spans(text: str) -> list[tuple[int, int]]:
 @cache
 def _pattern() -> Any:
     """On RE2, which looks for all the shapes in one pass."""
-    import re2
-
     options = re2.Options()
     options.encoding = re2.Options.Encoding.LATIN1
     return re2.compile("|".join(_SHAPES.values()).encode(), options)

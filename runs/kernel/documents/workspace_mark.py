@@ -27,4 +27,4 @@ def names_workspace(server: ToolServer) -> bool:
 
 def workspace_tools(servers: Mapping[str, ToolServer]) -> set[str]:
     """The tools that work on the session's workspace, by the names that bundles use."""
-    return {name for server in servers.values() if names_workspace(server) for name in server.remote_names}
+    return {*server.remote_names for server in servers.values() if names_workspace(server)}

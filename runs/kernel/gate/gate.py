@@ -22,7 +22,7 @@ class Gate:
         self.succeeded: set[str] = set()  # Tools that have worked for this agent, or for its programs.
         self.slot = Slots(run, meters, outer_slots)
 
-    def for_agent(self, agent_id: str, agent: AgentSpec) -> "Gate":
+    def for_agent(self, agent_id: str, agent: AgentSpec) -> Gate:
         gate = Gate(self.run, agent_id, Meters(agent.own_limits, self.meters), self.slot)
         gate.bundle = agent.bundle.name
         gate.approve = self.approve | frozenset(agent.manifest.runtime.approve)

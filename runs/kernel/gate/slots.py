@@ -12,7 +12,7 @@ _LIMIT = "live_provider_tasks"
 class Slots:
     """One agent's. `async with` waits for one, and holds it."""
 
-    def __init__(self, run: RunState, meters: Meters, outer: "Slots | None") -> None:
+    def __init__(self, run: RunState, meters: Meters, outer: Slots | None) -> None:
         self._run = run
         # The agent's own come first, so that it holds none of the run's while it waits.
         self._pools: list[asyncio.Semaphore] = list(outer._pools) if outer else []

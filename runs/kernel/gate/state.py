@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from runs.kernel.documents.host import Model
 from runs.kernel.errors import Stop
@@ -20,8 +20,6 @@ from runs.kernel.record.trace import Trace
 from runs.kernel.record.transcript import ROOT, Transcript
 from runs.kernel.terms.terms import RunSpec
 from runs.kernel.workspace import OpenWorkspace
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -158,7 +156,7 @@ class RunState:
             self.trace.private = True
             self.recorder.make_private()
 
-    def shared(self, make: Callable[["RunState"], T]) -> T:
+    def shared[T](self, make: Callable[[RunState], T]) -> T:
         """The run's one `make(state)`, made on first use."""
         if make not in self._shared:
             self._shared[make] = make(self)

@@ -17,7 +17,7 @@ class Exchange:
     asked: Asked
     alias: str
     owner: str
-    write: Callable[["Exchange", bytes], Awaitable[None]]  # A piece of a streamed reply, at once.
+    write: Callable[[Exchange, bytes], Awaitable[None]]  # A piece of a streamed reply, at once.
     mark: Mark | None = None  # Of the reply that it follows.
     run_id: str | None = None
     status: int = 200  # These two are the provider's.

@@ -46,7 +46,7 @@ class Mark:
     counted: Counted | None
 
     @classmethod
-    def from_json(cls, stored: Json) -> "Mark":
+    def from_json(cls, stored: Json) -> Mark:
         counted = stored["counted"] and Counted(*stored["counted"])
         fields: Json = stored | {"calls": [OpenCall(*call) for call in stored["calls"]], "counted": counted}
         return cls(**fields)

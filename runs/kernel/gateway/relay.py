@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from runs.kernel.documents.keyring import REDACTED, is_secret
 from runs.kernel.gateway.asked import as_function_call, chat_calls
@@ -17,9 +16,7 @@ from runs.kernel.providers.framing import parse
 from runs.kernel.providers.reader import WRONG_SHAPE, RejectedCall
 from runs.kernel.providers.remote import DIALECTS, RemoteProvider
 from runs.kernel.text import Json, encode
-
-if TYPE_CHECKING:
-    from runs.kernel.providers.transport import Response
+lazy from runs.kernel.providers.transport import Response
 
 _PASSED_HEADERS = re.compile(
     rb"content-type|retry-after(-ms)?|x-should-retry|(x-)?request-id|(x|anthropic)-ratelimit-[a-z-]+"
@@ -81,7 +78,7 @@ class Relay:
             self._target.quirks.adjust(added, failures.complaint_in(said))  # For the client's next try.
         return failures.refused(self._target, status, said, headers)
 
-    async def _pass_on(self, response: "Response", listener: Listener) -> Reply:
+    async def _pass_on(self, response: Response, listener: Listener) -> Reply:
         reader, streams = self._reader, self._exchange.asked.streams
         while True:
             chunk = await response.read()

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Mapping
 
+lazy import pydantic_monty as monty
+
 from runs.kernel.interpreter.execution import ORPHAN_SECONDS
 from runs.kernel.interpreter.workers import EVALUATIONS
 from runs.kernel.text import cut
@@ -27,8 +29,6 @@ async def find_problems(source: str, signatures: Mapping[str, str], names: Itera
         type_check_format="concise",
         type_check_stubs="\n".join(["from typing import Any", f"def {_HALT}() -> Any: ...", *functions]),
     ) as worker:
-        import pydantic_monty as monty
-
         try:
             state = await worker.session.feed_start(f"{first_line}\n{source}")
             while isinstance(state, monty.AsyncFunctionSnapshot) and state.is_os_function:

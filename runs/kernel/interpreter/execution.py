@@ -6,7 +6,20 @@ import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
+
+lazy from pydantic_monty import (
+    AsyncFunctionSnapshot,
+    AsyncFutureSnapshot,
+    AsyncNameLookupSnapshot,
+    AsyncSnapshot,
+    ExternalSettledResult,
+    MontyComplete,
+    MontyCrashedError,
+    MontyError,
+    MontyRuntimeError,
+    MontySyntaxError,
+)
 
 from runs.kernel.interpreter.errors import Exhausted, ProgramError, Resource
 from runs.kernel.interpreter.loop_rewrite import GUARD, TRIP
@@ -14,9 +27,6 @@ from runs.kernel.interpreter.pending import Group, Later, Pending
 from runs.kernel.interpreter.source_map import Source, describe, source_of
 from runs.kernel.interpreter.workers import Pool, Worker
 from runs.kernel.text import Json, byte_size, cut
-
-if TYPE_CHECKING:
-    from pydantic_monty import AsyncFunctionSnapshot, AsyncSnapshot, ExternalSettledResult, MontyRuntimeError
 
 RECURSION_DEPTH = 1000
 ORPHAN_SECONDS = 2  # The caller keeps the clock. Monty's runs this much longer, to end a worker whose host has died.
@@ -78,7 +88,7 @@ class Printed:
 
 
 @asynccontextmanager
-async def open_session(pool: Pool, bounds: Bounds, host: Host, printed: Printed) -> AsyncIterator["Interpreter"]:
+async def open_session(pool: Pool, bounds: Bounds, host: Host, printed: Printed) -> AsyncIterator[Interpreter]:
     limits = {
         "max_memory": bounds.max_memory,
         "max_feed_duration_secs": bounds.seconds + ORPHAN_SECONDS,
@@ -130,8 +140,6 @@ class Interpreter:
 
     async def run(self, source: Source, values: Json | None = None) -> Any:
         """The value of the source's last expression."""
-        from pydantic_monty import MontyComplete
-
         if source.name and self._bounds.loop_turns:
             source = await source.with_counted_loops()
         self._fed.append(source)
@@ -148,9 +156,7 @@ class Interpreter:
         if self._printed.size > self._printed.room:
             self._worker.kill()
 
-    async def _advance(self, state: Any) -> "AsyncSnapshot":
-        from pydantic_monty import AsyncFutureSnapshot, AsyncNameLookupSnapshot
-
+    async def _advance(self, state: Any) -> AsyncSnapshot:
         if isinstance(state, AsyncNameLookupSnapshot):
             return await state.resume()
         if isinstance(state, AsyncFutureSnapshot):
@@ -158,7 +164,7 @@ class Interpreter:
             return await state.resume({call_id: _result_of(task)})
         return await self._answer(state)
 
-    async def _answer(self, state: "AsyncFunctionSnapshot") -> "AsyncSnapshot":
+    async def _answer(self, state: AsyncFunctionSnapshot) -> AsyncSnapshot:
         name = state.function_name
         if state.is_os_function and name not in ("system.sleep", "system.async_sleep"):
             return await state.resume_not_handled()
@@ -182,8 +188,6 @@ class Interpreter:
     @contextmanager
     def _translated(self, memory: Resource) -> Iterator[None]:
         """Monty's errors as this package's. Running out of memory is charged to `memory`."""
-        from pydantic_monty import MontyCrashedError, MontyError, MontyRuntimeError, MontySyntaxError
-
         try:
             yield
         except MontyError as error:
@@ -198,7 +202,7 @@ class Interpreter:
                 raise ProgramError(describe(error.display("type-msg"), error.traceback(), self._fed)) from None
             raise ProgramError(describe(str(error), [], self._fed)) from None
 
-    def _exhausted(self, error: "MontyRuntimeError", memory: Resource) -> Resource | None:
+    def _exhausted(self, error: MontyRuntimeError, memory: Resource) -> Resource | None:
         words = error.display("type-msg")
         genuine = not self._worker.alive or words.endswith(f" > {self._bounds.max_memory} bytes")
         if not (words.startswith("MemoryError") and genuine):
@@ -216,7 +220,7 @@ def _host_function(name: str) -> Callable[[], None]:
     return function
 
 
-def _result_of(task: asyncio.Task[Any]) -> "ExternalSettledResult":
+def _result_of(task: asyncio.Task[Any]) -> ExternalSettledResult:
     if task.cancelled():
         return {"exc_type": "BaseException", "message": _SIBLING_FAILED}  # Which `except Exception` lets through.
     try:

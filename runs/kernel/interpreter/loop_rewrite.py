@@ -69,7 +69,7 @@ def rewrite(source: str) -> dict[str, Any]:
             return {"code": code, "lines": _original_lines(tree, code)}
     except SyntaxError as error:
         return {"problem": error.msg, "line": error.lineno or 1}
-    except (RecursionError, MemoryError):
+    except RecursionError, MemoryError:
         return {"problem": "the source is nested too deeply", "line": 1}
     except ValueError as error:
         return {"problem": str(error), "line": 1}

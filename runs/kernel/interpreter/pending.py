@@ -15,7 +15,7 @@ from typing import Any
 class Group:
     """The branches of one parallel call."""
 
-    outer: "Group | None" = None
+    outer: Group | None = None
     depth: int = 0
     stopped: bool = False
     tasks: set[asyncio.Task[Any]] = field(default_factory=set)  # Those of inner groups too.

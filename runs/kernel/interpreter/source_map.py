@@ -6,14 +6,12 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from subprocess import PIPE
-from typing import TYPE_CHECKING
+
+lazy from pydantic_monty import Frame
 
 from runs.kernel.interpreter import loop_rewrite
 from runs.kernel.interpreter.errors import ProgramError
 from runs.kernel.text import Json, cut
-
-if TYPE_CHECKING:
-    from pydantic_monty import Frame
 
 INLINE_CHARACTERS = 2000  # Python's parser holds the GIL, so more than this is parsed in another process.
 MESSAGE_BYTES = 2000
@@ -31,7 +29,7 @@ class Source:
     def code(self) -> str:
         return self.rewritten or self.text
 
-    async def with_counted_loops(self) -> "Source":
+    async def with_counted_loops(self) -> Source:
         small = len(self.text) <= INLINE_CHARACTERS
         result = loop_rewrite.rewrite(self.text) if small else await _rewrite_elsewhere(self.text)
         if "problem" in result:
@@ -39,13 +37,13 @@ class Source:
         return replace(self, rewritten=result["code"], lines=dict(result["lines"]))
 
 
-def source_of(frame: "Frame", fed: Sequence[Source]) -> Source:
+def source_of(frame: Frame, fed: Sequence[Source]) -> Source:
     """Monty names a session's sources <python-input-0>, <python-input-1> and so on."""
     number = frame.filename.removeprefix("<python-input-").removesuffix(">")
     return fed[int(number)] if number.isdigit() else fed[-1]
 
 
-def describe(problem: str, frames: Sequence["Frame"], fed: Sequence[Source]) -> str:
+def describe(problem: str, frames: Sequence[Frame], fed: Sequence[Source]) -> str:
     """The problem, the place where it arose, and the nearest callers."""
     places: dict[str, None] = {}
     for frame in reversed(frames):

@@ -6,19 +6,18 @@ import os
 import signal
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from pydantic_monty import AsyncMonty, AsyncMontySession
 
 from runs.kernel.interpreter.errors import ProgramError
-
-if TYPE_CHECKING:
-    from pydantic_monty import AsyncMonty, AsyncMontySession
 
 IDLE_WORKERS = 8  # Kept warm in each pool. Those that a burst leaves beyond them are ended.
 NICENESS = 10  # A spinning program yields the processor to the server.
 
 
 class Worker:
-    def __init__(self, session: "AsyncMontySession") -> None:
+    def __init__(self, session: AsyncMontySession) -> None:
         self.session = session
         self._pid = session.worker_pid  # Monty does not tell it while code is running.
         self.alive = True
@@ -38,7 +37,7 @@ class Pool:
         self._size, self._idle = size, 0
         self._monty: AsyncMonty | None = None
 
-    async def open(self) -> "AsyncMonty":
+    async def open(self) -> AsyncMonty:
         if self._monty is None:
             module = await asyncio.to_thread(importlib.import_module, "pydantic_monty")
             opened = await module.AsyncMonty(min_processes=0, max_processes=self._size).__aenter__()

@@ -5,14 +5,14 @@ from typing import Any
 
 
 class Meters:
-    def __init__(self, limits: Mapping[str, int | None], outer: "Meters | None" = None) -> None:
+    def __init__(self, limits: Mapping[str, int | None], outer: Meters | None = None) -> None:
         self.limits = limits
         # Outermost first, so that when the run's limit and an agent's are both passed, the run's is reported.
         self.scopes: tuple[Meters, ...] = (*outer.scopes, self) if outer else (self,)
         self.peaks: dict[str, int] = outer.peaks if outer else {}
         self._used: dict[tuple[str, str], int] = {}
 
-    def tightest(self, name: str) -> "Meters":
+    def tightest(self, name: str) -> Meters:
         """The scope whose value for `name` binds."""
         if len(self.scopes) == 1:
             return self
@@ -29,7 +29,7 @@ class Meters:
         if amount > self.peaks.get(name, 0):
             self.peaks[name] = amount
 
-    def exceeded_by(self, name: str, amount: int) -> "Meters | None":
+    def exceeded_by(self, name: str, amount: int) -> Meters | None:
         """The scope that one thing of this size would breach."""
         self.note(name, amount)
         for scope in self.scopes:
@@ -37,7 +37,7 @@ class Meters:
                 return scope
         return None
 
-    def overdrawn_by(self, name: str, amount: int, key: str = "") -> "Meters | None":
+    def overdrawn_by(self, name: str, amount: int, key: str = "") -> Meters | None:
         """The scope whose running total has no room for `amount` more."""
         for scope in self.scopes:
             total = scope._used.get((name, key), 0) + amount

@@ -55,7 +55,7 @@ class _Turns:
         self.evaluation, self.check = asyncio.Lock(), asyncio.Lock()
 
 
-async def open_mission(gate: Gate, manifest: Manifest, name: str = DEFAULT) -> "Mission":
+async def open_mission(gate: Gate, manifest: Manifest, name: str = DEFAULT) -> Mission:
     tools = manifest.runtime.tools if name == DEFAULT else manifest.missions[name].tools
     return Mission(gate, manifest, name, await Toolbox.open(gate, tools))
 

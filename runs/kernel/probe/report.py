@@ -38,7 +38,7 @@ class Report:
     def json(self) -> Json:
         return asdict(self) | {"ok": self.ok}
 
-    def skip_the_rest(self, *names: str) -> "Report":
+    def skip_the_rest(self, *names: str) -> Report:
         made = {check.name for check in self.checks}
         self.checks += [Check(name, "skipped", "An earlier check failed.") for name in names if name not in made]
         return self

@@ -37,7 +37,7 @@ class Advice(NamedTuple):
 
 def suggested_names(provider: str) -> list[str]:
     """The newest model of each line in the newest generation, from the cheapest."""
-    names = [name for family in _FAMILIES.get(provider, ()) for name in _newest(provider, family)]
+    names = [*_newest(provider, family) for family in _FAMILIES.get(provider, ())]
     prices = {name: tariff for name in names if (tariff := suggested_tariff(f"{provider}:{name}"))}
     cheapest = sorted(prices, key=lambda name: prices[name]["output_per_million"])
     return cheapest[:MOST_SUGGESTIONS] or _UNLISTED.get(provider, [])

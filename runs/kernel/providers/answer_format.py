@@ -29,7 +29,7 @@ def schema_to_send(target: Target, request: Request) -> Json | None:
         return None
     try:
         return _strict(schema)
-    except (_NotPortable, RecursionError):
+    except _NotPortable, RecursionError:
         return None
 
 

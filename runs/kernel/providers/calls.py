@@ -19,7 +19,7 @@ _CALL_BYTES = 256  # What a call holds besides its text, so that endless empty c
 def as_object(arguments: str) -> Json | None:
     try:
         value = from_json(arguments, allow_inf_nan=False)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return None
     return value if isinstance(value, dict) else None
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from runs.kernel.documents.presets import PRESETS
 from runs.kernel.providers import failures
@@ -12,9 +12,7 @@ from runs.kernel.providers.listing import ListedModel, list_models
 from runs.kernel.providers.pools import current_pool
 from runs.kernel.providers.reader import WRONG_SHAPE
 from runs.kernel.providers.target import Target
-
-if TYPE_CHECKING:
-    from runs.kernel.providers.transport import Pool, Response
+lazy from runs.kernel.providers.transport import Pool, Response
 
 ERROR_BYTES = 64 * 1024
 ERROR_SECONDS = 5
@@ -31,7 +29,7 @@ class Client:
         self._headers = _HEADERS | dialect.headers(target) | _own_headers(target)
         self._is_sendable = all(value.isascii() for value in self._headers.values())
 
-    async def send(self, url: str, body: bytes | None, more_headers: dict[str, str] | None = None) -> "Response":
+    async def send(self, url: str, body: bytes | None, more_headers: dict[str, str] | None = None) -> Response:
         """The response, whatever its status, to be read in `async with`. No body makes it a GET."""
         if not self._is_sendable:
             raise failures.unsendable_key(self.target)
@@ -68,7 +66,7 @@ def _own_headers(target: Target) -> dict[str, str]:
     return headers
 
 
-async def error_body(response: "Response") -> Any:
+async def error_body(response: Response) -> Any:
     """As much as comes soon. The status stands, even if the body breaks off."""
     data = bytearray()
     with suppress(Exception):
@@ -77,7 +75,7 @@ async def error_body(response: "Response") -> Any:
     return _json_or_text(data)
 
 
-async def _fill(data: bytearray, response: "Response", size: int) -> None:
+async def _fill(data: bytearray, response: Response, size: int) -> None:
     while len(data) < size and (chunk := await response.read()):
         data += chunk
 

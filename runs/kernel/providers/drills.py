@@ -29,7 +29,7 @@ class Scene:
     is_first_call: bool  # Of this run, which may be continuing another.
 
     @classmethod
-    def of(cls, body: Json, required: str | None, *, is_first_call: bool) -> "Scene":
+    def of(cls, body: Json, required: str | None, *, is_first_call: bool) -> Scene:
         messages = [Message.from_json(message) for message in body["messages"]]
         turn = messages[1:]
         ends = [index for index, message in enumerate(turn) if message.role == "assistant" and not message.calls]

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-DONE = object()
+DONE = sentinel("DONE")
 
 
 def parse(data: bytes) -> Any:

@@ -2,15 +2,13 @@
 
 import asyncio
 import importlib
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from runs.kernel.providers.transport import Pool
+lazy from runs.kernel.providers.transport import Pool
 
-_pools: dict[asyncio.AbstractEventLoop, "Pool"] = {}
+_pools: dict[asyncio.AbstractEventLoop, Pool] = {}
 
 
-async def current_pool() -> "Pool":
+async def current_pool() -> Pool:
     loop = asyncio.get_running_loop()
     if loop not in _pools:
         # Loading them, and the trusted certificates, takes too long to do on the loop.

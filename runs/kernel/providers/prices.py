@@ -2,15 +2,15 @@
 
 from datetime import UTC, datetime, timedelta
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
+
+lazy from genai_prices.data_snapshot import get_snapshot
+lazy from genai_prices.types import ModelInfo
 
 from runs.kernel.documents.presets import PRESETS
 from runs.kernel.providers.addresses import is_private
 from runs.kernel.text import Json
-
-if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo
 
 _THEIR_PRICES = {
     "input_per_million": ("input_mtok",),
@@ -60,24 +60,20 @@ def listed_context_tokens(model: str) -> int | None:
     return listed.context_window if listed else None
 
 
-def listed_model(model: str) -> "ModelInfo | None":
+def listed_model(model: str) -> ModelInfo | None:
     provider, _, name = model.partition(":")
     preset = PRESETS.get(provider)
     if preset is None or preset.listed_as is None:
         return None
-    from genai_prices.data_snapshot import get_snapshot
-
     try:
         return get_snapshot().find_provider_model(name, None, preset.listed_as, None)[1]
     except LookupError:
         return None
 
 
-def listed_models(provider: str) -> list["ModelInfo"]:
-    from genai_prices.data_snapshot import get_snapshot
-
+def listed_models(provider: str) -> list[ModelInfo]:
     listed_as = PRESETS[provider].listed_as
-    return [model for each in get_snapshot().providers if each.id == listed_as for model in each.models]
+    return [*each.models for each in get_snapshot().providers if each.id == listed_as]
 
 
 def _tiers(day: list[Json], dearest: Json) -> list[Json]:

@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from io import StringIO
-from typing import Any, TypeVar
+from typing import Any
 
 from runs.kernel.messages import Reply, Request, ToolCall, ToolSchema, Usage
 from runs.kernel.providers import failures
@@ -30,8 +30,6 @@ _MOST_BYTES_A_TOKEN = 16
 _SPARE_TOKENS = 128
 _SPARE_EVENT_BYTES = 1_000_000
 _DEEPEST_OPAQUE = 32
-
-T = TypeVar("T")
 
 
 def are_counts(*counts: Any) -> bool:
@@ -124,7 +122,7 @@ class Reader(ABC):
         self.count_thought(text)
         return self.keep(text)
 
-    def keep(self, value: T) -> T:
+    def keep[T](self, value: T) -> T:
         """Count something that is held until the reply ends."""
         self._kept += byte_size(value) if isinstance(value, str) else len(encode(value))
         return value

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from runs.kernel.documents.host import Credential, Model
 from runs.kernel.documents.presets import Protocol
@@ -21,9 +21,7 @@ from runs.kernel.providers.reader import WRONG_SHAPE, Reader, RejectedCall
 from runs.kernel.providers.seals import opening_seal
 from runs.kernel.providers.target import Target
 from runs.kernel.text import encode
-
-if TYPE_CHECKING:
-    from runs.kernel.providers.transport import Response
+lazy from runs.kernel.providers.transport import Response
 
 DIALECTS: dict[Protocol, Dialect] = {
     "responses": responses.DIALECT,
@@ -123,7 +121,7 @@ class RemoteProvider:
         return self.target.quirks.adjust(parse(body), complaint)
 
 
-async def _read(response: "Response", reader: Reader, listener: Listener, body: Body) -> None:
+async def _read(response: Response, reader: Reader, listener: Listener, body: Body) -> None:
     cap = body.request.max_tokens
     while True:
         chunk = await response.read()

@@ -51,7 +51,7 @@ def _body(target: Target, request: Request) -> Json:
 
 
 def _input(target: Target, messages: Sequence[Message], marks: Collection[int]) -> list[Json]:
-    return [item for message in in_turns(messages) for item in _items(message, own_fields(target, message.opaque))]
+    return [*_items(message, own_fields(target, message.opaque)) for message in in_turns(messages)]
 
 
 def _items(message: Message, fields: Json) -> list[Json]:

@@ -91,5 +91,5 @@ def _gather(properties: Json, more: Json) -> None:
 
 
 def _required_by(branches: Sequence[Json], *, all_apply: bool) -> list[str]:
-    names = [name for branch in branches for name in branch.get("required", ())]
+    names = [*branch.get("required", ()) for branch in branches]
     return [name for name in names if all_apply or all(name in branch.get("required", ()) for branch in branches)]

@@ -76,7 +76,7 @@ class Pool:
             address = httpx.URL(url)
             address.raw_host.decode().encode("idna")  # The resolver would raise on an empty or overlong label.
             proxy = proxy_for(address)
-        except (httpx.InvalidURL, ValueError):
+        except httpx.InvalidURL, ValueError:
             raise failures.bad_address(target) from None
         keeps = target.quirks.keeps_connections
         transport = Transport(self._keeping if keeps else self._closing, address, proxy)

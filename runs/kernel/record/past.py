@@ -58,7 +58,7 @@ class Pause:
     trace: Json = field(default_factory=dict)
 
     @classmethod
-    def from_json(cls, stored: Json) -> "Pause":
+    def from_json(cls, stored: Json) -> Pause:
         fields: Json = stored | {"agents": {name: Tally(**tally) for name, tally in stored["agents"].items()}}
         return cls(**fields)
 

@@ -3,9 +3,7 @@
 A payload that `event_payload_bytes` has clipped keeps its shape, and gains `clipped` and `original_bytes`.
 """
 
-from typing import Any, Literal, NotRequired
-
-from typing_extensions import TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from runs.kernel.errors import Stopped
 

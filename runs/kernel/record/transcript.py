@@ -104,7 +104,7 @@ class Branch:
         """That of the next entry to be added."""
         return self.transcript.positions.get(self.path, 0)
 
-    def child(self, name: str, asked: object) -> "Branch":
+    def child(self, name: str, asked: object) -> Branch:
         key = f"{self.path}/{name}:{fingerprint(asked)}"
         self._children[key] += 1
         return Branch(self.transcript, f"{key}.{self._children[key]}")

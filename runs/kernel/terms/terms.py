@@ -150,7 +150,7 @@ class Terms:
     @cached_property
     def remote_tools(self) -> set[str]:
         """A server's tool keeps its name even if a later release has a built-in one called the same."""
-        return {name for server in self.tool_servers.values() for name in server.remote_names}
+        return {*server.remote_names for server in self.tool_servers.values()}
 
     @cached_property
     def _workspace_tools(self) -> set[str]:
@@ -178,7 +178,7 @@ class Terms:
         """Whether the session needs a private copy of its workspace."""
         bundle = self.root.bundle
         bundles = [self.root, *self.installs.values()] if bundle.may_start_agents else [self.root]
-        declared = {name for installed in bundles for name in installed.bundle.manifest.tool_names}
+        declared = {*installed.bundle.manifest.tool_names for installed in bundles}
         if bundle.name == PARENT and self.parent.dynamic_roles:
             declared |= BUILT_IN.keys()
         return not self.read_only and any(self.effects[name] == "write" for name in declared & self._workspace_tools)

@@ -9,7 +9,7 @@ import json
 from collections.abc import Callable, Coroutine
 from functools import partial
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any
 
 import anyio
 from mcp import ClientSession, types
@@ -31,7 +31,6 @@ from runs.kernel.tool_servers.results import output_of
 from runs.kernel.tool_servers.stdio import StdioLink
 from runs.kernel.tools.base import Context, Output, Tool
 
-T = TypeVar("T")
 MAX_LISTING_BYTES = 16_000_000
 MAX_ERROR_BYTES = 2000
 MAX_INSTRUCTION_BYTES = 8000  # They are paid for at every step.
@@ -195,7 +194,7 @@ class Connection:
             self._has_shown_a_secret = True
         return output
 
-    async def _exchange(
+    async def _exchange[T](
         self, ask: Callable[[], Coroutine[Any, Any, T]], max_bytes: int, hold: Callable[[int], None]
     ) -> T:
         """Raises `CallFailed`. The SDK works in another task, since it may linger over a cancellation."""

@@ -5,7 +5,9 @@ import tempfile
 import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
+
+lazy from mcp import types
 
 from runs.kernel.documents.host import Host, ToolServer
 from runs.kernel.documents.keyring import Keyring
@@ -16,9 +18,6 @@ from runs.kernel.terms.resolve import installed_ceiling
 from runs.kernel.text import clean
 from runs.kernel.tool_servers.launch import resolve
 from runs.kernel.tool_servers.pool import load_sdk
-
-if TYPE_CHECKING:
-    from mcp import types
 
 GRACE_SECONDS = 0.5
 SUMMARY_CHARACTERS = 140
@@ -90,12 +89,12 @@ def too_slow_for_a_run(found: Inspection, host: Host) -> list[str]:
     ]
 
 
-def _offer(tool: "types.Tool", keyring: Keyring) -> Offer:
+def _offer(tool: types.Tool, keyring: Keyring) -> Offer:
     start = keyring.mask(clean(tool.description or ""))[: 10 * SUMMARY_CHARACTERS]
     return Offer(tool.name, textwrap.shorten(start, SUMMARY_CHARACTERS, placeholder="…"), _claim(tool.annotations))
 
 
-def _claim(hints: "types.ToolAnnotations | None") -> Claim:
+def _claim(hints: types.ToolAnnotations | None) -> Claim:
     if hints is None:
         return ""
     if hints.read_only_hint:

@@ -65,7 +65,7 @@ def _is_child(pid: str) -> bool:
     try:
         with open(f"/proc/{int(pid)}/stat", "rb") as stat:
             return int(stat.read().rpartition(b")")[2].split()[1]) == os.getpid()
-    except (OSError, ValueError, IndexError):
+    except OSError, ValueError, IndexError:
         return False
 
 

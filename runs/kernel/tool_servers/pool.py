@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Collection
 from importlib import import_module
-from typing import TYPE_CHECKING
 
 from runs.kernel.errors import Stop
 from runs.kernel.gate.gate import Gate
@@ -11,9 +10,7 @@ from runs.kernel.gate.state import RunState
 from runs.kernel.limits.catalog import CATALOG
 from runs.kernel.tool_servers.launch import resolve
 from runs.kernel.tools.base import Tool
-
-if TYPE_CHECKING:
-    from runs.kernel.tool_servers.connection import Connection
+lazy from runs.kernel.tool_servers.connection import Connection
 
 CLEANUP = "provider_cleanup_timeout_ms"
 
@@ -83,7 +80,7 @@ class _Pool:
         return isinstance(stop, Stop) and stop.stopped in ("killed", "lost")
 
 
-async def load_sdk() -> "type[Connection]":
+async def load_sdk() -> type[Connection]:
     module = await asyncio.to_thread(import_module, "runs.kernel.tool_servers.connection")
     connect: type[Connection] = module.Connection
     return connect

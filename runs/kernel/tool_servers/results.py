@@ -52,7 +52,7 @@ def _readings(content: list[types.ContentBlock]) -> list[Any]:
 def _value_of(text: str) -> Any:
     try:
         return from_json(text)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return text
 
 

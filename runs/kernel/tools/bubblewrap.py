@@ -133,8 +133,8 @@ def _read_only(source: WorkspaceSource, covered: Sequence[str]) -> list[str]:
         elif os.path.exists(path):
             steps[path] = ["--ro-bind", str(_OWN_ETC / "empty"), path]
     steps |= {cover: ["--tmpfs", cover] for cover in covers}
-    line = [word for place in sorted(steps) for word in steps[place]]  # Outer folders first.
-    return line + [word for cover in covers for word in ("--remount-ro", cover)]
+    line = [*steps[place] for place in sorted(steps)]  # Outer folders first.
+    return line + [*("--remount-ro", cover) for cover in covers]
 
 
 def _check_mount(mount: str, home: str) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from pydantic import AfterValidator, ConfigDict, Field
 
@@ -17,8 +17,7 @@ from runs.kernel.workspace.view import Missing, meant, shown
 
 STRING, INTEGER = {"type": "string"}, {"type": "integer"}
 
-T = TypeVar("T")
-Action = Callable[[OpenWorkspace, Context, Json], Awaitable[T]]
+type Action[T] = Callable[[OpenWorkspace, Context, Json], Awaitable[T]]
 
 
 def without_nul(text: str) -> str:
@@ -60,7 +59,7 @@ def built_in(
     return Tool(name, description, schema, effect, parse, partial(_act, name, action), preview=previewing)
 
 
-async def _act(name: str, action: Action[T], context: Context, args: Json) -> T:
+async def _act[T](name: str, action: Action[T], context: Context, args: Json) -> T:
     if context.workspace is None:
         raise CallFailed(f"{name} needs a workspace, and this session has none.")
     try:

@@ -32,7 +32,7 @@ def shared_ends(old: list[str], new: list[str]) -> tuple[int, int]:
 
 
 def _shared(old: list[str], new: list[str]) -> int:
-    return sum(takewhile(bool, map(str.__eq__, old, new)))
+    return sum(takewhile(bool, map(str.__eq__, old, new, strict=False)))
 
 
 def _finished(line: str, skipped: int) -> str:

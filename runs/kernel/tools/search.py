@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 from typing import Any
 
 from pydantic import Field
+lazy import re2
 
 from runs.kernel.errors import CallFailed
 from runs.kernel.text import Json, byte_size, cut
@@ -91,8 +92,6 @@ class _Search:
 
 
 def _compile(pattern: str) -> Any:
-    import re2
-
     options = re2.Options()
     options.log_errors, options.never_nl, options.never_capture, options.max_mem = False, True, True, 2 << 20
     try:

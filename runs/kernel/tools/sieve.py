@@ -55,7 +55,7 @@ def sift(entries: Iterable[Entry], takes: Takes | None, regex: Any) -> Iterator[
         yield None
 
 
-def _ahead(batches: Iterable["_Batch | None"]) -> Iterator["_Batch | None"]:
+def _ahead(batches: Iterable[_Batch | None]) -> Iterator[_Batch | None]:
     """Each is started some time before it is wanted: small files are slower to read than to match, and large ones
     the reverse."""
     started: deque[_Batch] = deque()

@@ -29,7 +29,7 @@ class WriteArguments(Arguments):
             return args
         try:
             return args | {"content": json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n"}
-        except (TypeError, ValueError, RecursionError):
+        except TypeError, ValueError, RecursionError:
             raise ValueError("content must be text, or a value that JSON can hold") from None
 
 

@@ -43,7 +43,7 @@ class Baseline:
         return json.dumps({"commit": self.commit, "files": files, "hidden": self.hidden})
 
     @classmethod
-    def load(cls, file: Path) -> Job["Baseline"]:
+    def load(cls, file: Path) -> Job[Baseline]:
         stored, files = json.loads(file.read_bytes()), {}
         for path, (mode, content, later_mode) in stored["files"].items():
             files[path] = Former(mode, None if content is None else base64.b64decode(content), later_mode)

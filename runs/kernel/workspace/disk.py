@@ -19,7 +19,7 @@ class Size(NamedTuple):
     bytes: int
     files: int
 
-    def exceeds(self, other: "Size") -> bool:
+    def exceeds(self, other: Size) -> bool:
         return self.bytes > other.bytes or self.files > other.files
 
 

@@ -51,7 +51,7 @@ def _best_tails(view: View, names: list[str], may_be_folder: bool) -> Job[list[s
                 return []
             if entry.name == names[-1] and _is_wanted(view, entry, may_be_folder):
                 real = entry.path.split("/")
-                shared = sum(takewhile(bool, map(str.__eq__, reversed(real), reversed(names))))
+                shared = sum(takewhile(bool, map(str.__eq__, reversed(real), reversed(names), strict=False)))
                 scores[entry.path] = shared, shared == len(real)  # A tail that is a whole path names that path.
             yield
     best = max(scores.values(), default=None)

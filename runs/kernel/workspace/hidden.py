@@ -41,7 +41,7 @@ class Rules:
     _layers: dict[str, Layers] = field(default_factory=dict)
 
     @classmethod
-    def of_folder(cls, root: str, real_home: str) -> "Rules":
+    def of_folder(cls, root: str, real_home: str) -> Rules:
         home = within(real_home, root)
         rules = cls(root, {folded(home)} if home else set(), [])
         rules._join_repository(root.rstrip("/") + "/")

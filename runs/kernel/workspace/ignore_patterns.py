@@ -9,6 +9,8 @@ import string
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 
+lazy import re2
+
 FOLDER_MARK = b"\0"  # Ends the path of a folder.
 Verdict = Callable[[bytes], bool | None]  # Whether the patterns ignore a path; None if they do not say.
 
@@ -40,8 +42,6 @@ class _Malformed(Exception):
 
 @lru_cache(maxsize=256)
 def compile_patterns(text: str, ignore_case: bool) -> Verdict:
-    import re2
-
     options = re2.Options()
     options.encoding, options.log_errors = re2.Options.Encoding.LATIN1, False
     options.case_sensitive, options.max_mem = not ignore_case, 64 << 20

@@ -12,10 +12,9 @@ from collections import deque
 from collections.abc import Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
-Job = Generator[None, None, T]
+type Job[T] = Generator[None, None, T]
 
 _TURN_SECONDS = 0.02
 _MAX_STARTED = 16  # A tenant's bulky job waits to start while it has this many under way.
@@ -48,7 +47,7 @@ class _Turns:
         self._threads = ThreadPoolExecutor(_THREADS, "workspace")
         self._serving = 0
 
-    def submit(self, job: Job[T], tenant: str, is_bulky: bool) -> Future[T]:
+    def submit[T](self, job: Job[T], tenant: str, is_bulky: bool) -> Future[T]:
         result: Future[T] = Future()
         with self._lock:
             if tenant not in self._tenants:  # Level with the others: time spent idle earns nothing.
@@ -87,12 +86,12 @@ class _Turns:
 _turns = _Turns()
 
 
-async def in_turns(job: Job[T], tenant: str | None, *, is_bulky: bool = False) -> T:
+async def in_turns[T](job: Job[T], tenant: str | None, *, is_bulky: bool = False) -> T:
     """A job `is_bulky` if it holds much memory or many open folders between its turns."""
     return await asyncio.wrap_future(_turns.submit(job, tenant or "", is_bulky))
 
 
-def finish(job: Job[T]) -> T:
+def finish[T](job: Job[T]) -> T:
     """Run it here and now."""
     while not (result := _take_turn(job)):
         pass
@@ -115,7 +114,7 @@ def _advance(waiting: _Waiting) -> bool:
     return True
 
 
-def _take_turn(job: Job[T]) -> tuple[T] | None:
+def _take_turn[T](job: Job[T]) -> tuple[T] | None:
     until = time.monotonic() + _TURN_SECONDS
     try:
         while time.monotonic() < until:

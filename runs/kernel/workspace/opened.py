@@ -13,7 +13,7 @@ from runs.kernel.workspace.comparison import Comparison, Diff
 from runs.kernel.workspace.copies import Copy, has_copy, make_copy
 from runs.kernel.workspace.disk import Size, measure, refusing, remove, unfinished_folder
 from runs.kernel.workspace.hidden import Rules
-from runs.kernel.workspace.jobs import Job, T, in_turns
+from runs.kernel.workspace.jobs import Job, in_turns
 from runs.kernel.workspace.listing import overview
 from runs.kernel.workspace.mounts import credentials_in_mounts
 from runs.kernel.workspace.pages import Mask
@@ -41,7 +41,7 @@ class OpenWorkspace:
         self._writes = self._writing = 0
         self._fingerprint = (-1, "")  # With the number of writes before it.
 
-    async def in_turns(self, job: Job[T], *, is_bulky: bool = False) -> T:
+    async def in_turns[T](self, job: Job[T], *, is_bulky: bool = False) -> T:
         return await in_turns(job, self.source.tenant, is_bulky=is_bulky)
 
     async def listing(self) -> str:

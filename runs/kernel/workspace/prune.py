@@ -56,5 +56,5 @@ def _has_unfetched_changes(home: Path, folder: Path) -> bool:
     try:
         changes = finish(changes_in(Copy(home, folder.name)))
         return bool(changes) and digest_of(changes) != (folder / "fetched").read_text()
-    except (OSError, ValueError):  # Never fetched, or it cannot be told.
+    except OSError, ValueError:  # Never fetched, or it cannot be told.
         return True

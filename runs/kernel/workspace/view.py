@@ -37,7 +37,7 @@ class File(NamedTuple):
     status: os.stat_result
     head: bytes  # Its first `HEAD_BYTES`.
 
-    def __enter__(self) -> "File":
+    def __enter__(self) -> File:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -63,7 +63,7 @@ class Entry(NamedTuple):
     kind: Kind | None  # None for a file that is yet to be written.
 
     @classmethod
-    def at(cls, fd: int, folder: str, name: str) -> "Entry":
+    def at(cls, fd: int, folder: str, name: str) -> Entry:
         return cls(fd, folder, name, _kind_at(fd, name))
 
     @property
@@ -225,7 +225,7 @@ def _check_depth(folder: str) -> None:
 def _kind_at(fd: int, name: str) -> Kind | None:
     try:
         return _KINDS.get(stat.S_IFMT(os.stat(name, dir_fd=fd, follow_symlinks=False).st_mode), "other")
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return None
 
 

@@ -55,7 +55,7 @@ def test_each_shipped_bundle_fits_a_host_with_no_policy(folder):
         ({"skill.toml": "\n"}, "skill.toml: is empty"),
         ({"skill.toml": "[budget]\ntokens =\xa05"}, "found a no-break space"),
         ({"ptc.json": '{"meta": {"name": “a”}}'}, "found a left double quotation mark"),
-        ({"ptc.json": '{"meta": {},}'}, "a comma too many"),
+        ({"ptc.json": '{"meta": {},}'}, "trailing comma"),
         ({"ptc.json": '{"budget": {"tokens": "5"}}'}, 'must be a valid integer, not "5"'),
         ({"ptc.json": "[]"}, "ptc.json: must be a JSON object"),
         ({"ptc.json": '{"meta": {}}', "skill.toml": "[meta]"}, "ptc.json: meta: also in skill.toml"),

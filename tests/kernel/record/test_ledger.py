@@ -228,7 +228,7 @@ async def test_no_interleaving_of_calls_failures_and_kills_overspends_or_leaks(r
                 async with asyncio.timeout(chance.choice([0.002, 0.05, 0.1])):
                     prompt = script.cue + "x" * chance.randint(0, 900)
                     await ModelCall(gate, branch.child("llm", prompt), None, [Message("user", prompt)]).send()
-            except (Stop, TimeoutError):
+            except Stop, TimeoutError:
                 gate.ensure_running()
 
     async def many_callers(gate, branch):

@@ -1,7 +1,6 @@
 """The shipped bug-fixer, on a real module of over 100 KB and in the real sandbox."""
 
-import _pydecimal
-from pathlib import Path
+import subprocess
 
 from runs.config.bundles import SHIPPED_FOLDER
 from runs.kernel.documents.bundle import load_folder
@@ -10,13 +9,14 @@ from tests.kernel.workspace.desk import fill, git, needs_git, needs_sandbox
 from tests.support.model_server import answer, call, look
 
 FIXER = load_folder(SHIPPED_FOLDER / "bug-fixer")
+SOURCE = "import _pydecimal; print(open(_pydecimal.__file__).read())"
 RIGHT, WRONG = "return self._sign == 1\n", "return self._sign == 2\n"
 
 
 @needs_git
 @needs_sandbox
 async def test_it_mends_one_line_of_a_large_file_and_runs_the_check(desk, rig, model):
-    module = Path(_pydecimal.__file__).read_text()
+    module = subprocess.check_output(["/usr/bin/python3", "-c", SOURCE], text=True)  # The Python that will run it.
     assert len(module) > 100_000 and module.count(RIGHT) == 1
     fill(desk.folder, {"money.py": module.replace(RIGHT, WRONG)})
     check = call("execute", {"argv": ["python3", "-c", "import money; assert money.Decimal(-1).is_signed()"]})
