@@ -65,7 +65,7 @@ class Transport(httpx.AsyncBaseTransport):
                 request.method,
                 self._url,
                 headers=request.headers.multi_items() + self._more_headers,
-                data=body or None,
+                data=aiohttp.BytesPayload(body) if body else None,
                 allow_redirects=False,
                 proxy=self._proxy,
                 proxy_headers=self._tunnel_headers,
