@@ -12,6 +12,12 @@ from tests.support.model_server import answer
 from tests.support.planter import SQLITE, Installation
 from tests.support.rig import KEY
 
+MIGRATE_AS_BEFORE = """
+from django.core.management import call_command
+for target in ["runs"], ["admin"], ["auth"], ["sessions"], ["procrastinate", "0041"]:
+    call_command("migrate", *target, verbosity=0)
+"""
+
 
 @pytest.fixture(scope="module")
 def backup(tmp_path_factory):
@@ -79,6 +85,15 @@ def test_a_backup_moves_to_a_new_installation_and_its_queued_runs_never_start(st
     assert "was here" not in succeeds(fresh, "restore", planter.folder / "saved")
     outcomes = "from runs.models import Run; print(*Run.objects.values_list('outcome', flat=True))"
     assert fresh.python(outcomes) == "lost lost"
+
+
+def test_a_cluster_s_backup_from_before_an_upgrade_goes_back_over_the_upgraded_data(services, tmp_path):
+    cluster = Installation(tmp_path, tuple(service.url for service in services))
+    cluster.python(MIGRATE_AS_BEFORE)
+    succeeds(cluster, "backup", "before")
+    succeeds(cluster, "signin")
+    succeeds(cluster, "restore", "before", "--replace")
+    assert "/sign-in/" in succeeds(cluster, "signin")
 
 
 def test_a_damaged_database_can_be_replaced(empty, backup):

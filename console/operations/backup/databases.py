@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from django.conf import settings
-from django.db import connection
+from django.db import connection, transaction
 lazy from psycopg.conninfo import make_conninfo
 
 from console.operations.backup.archive import invalid
@@ -23,6 +23,16 @@ Move = Callable[[Path, Path], None]  # A rename that is undone if the restore fa
 def _in_use() -> Refusal:
     message = "Another process is using this data. Stop every Planter server, worker and command, then restore."
     return Refusal("backup/in_use", message)
+
+
+# Procrastinate has functions and types too. Array types have other names, and go with their members' type.
+_DROPS_FOR_THE_QUEUE = """
+    SELECT format('DROP ROUTINE IF EXISTS %s CASCADE', oid::regprocedure) FROM pg_proc
+    WHERE starts_with(proname, 'procrastinate_') AND pg_function_is_visible(oid)
+    UNION ALL
+    SELECT format('DROP TYPE IF EXISTS %s CASCADE', oid::regtype) FROM pg_type
+    WHERE starts_with(typname, 'procrastinate_') AND pg_type_is_visible(oid)
+"""
 
 
 class Sqlite:
@@ -97,8 +107,7 @@ class Postgres:
         old = aside / "database.pgdump"
         if tables := connection.introspection.table_names():
             self._run("pg_dump", "--format=custom", f"--file={old}")
-            with connection.cursor() as cursor:  # pg_restore would leave those that a later release has added.
-                cursor.execute(f"DROP TABLE {', '.join(map(connection.ops.quote_name, tables))} CASCADE")
+            _drop_everything(tables)
         try:
             self._load(dump)
         except BaseException:
@@ -121,6 +130,16 @@ class Postgres:
             program, "--no-password", f"--dbname={make_conninfo('', **given)}", *arguments, **secret
         ):
             raise Refusal("backup/failed", failure)
+
+
+@transaction.atomic
+def _drop_everything(tables: list[str]) -> None:
+    """pg_restore would leave what a later release has added, and migrating again would then fail on it."""
+    with connection.cursor() as cursor:
+        cursor.execute(f"DROP TABLE {', '.join(map(connection.ops.quote_name, tables))} CASCADE")
+        cursor.execute(_DROPS_FOR_THE_QUEUE)
+        for (statement,) in cursor.fetchall():
+            cursor.execute(statement)
 
 
 def _failure_of(program: str, *arguments: str, **environment: str) -> str | None:
