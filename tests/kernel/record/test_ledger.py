@@ -128,6 +128,8 @@ def test_a_receipt_keeps_what_caching_saved_or_cost():
     assert [each.payload()["saved_microusd"] for each in (wrote, read)] == [-90, 270]
     usage = usage_of([wrote, read], {COST: None, TOKENS: None}, {})
     assert (usage["cache_read_tokens"], usage["cache_write_tokens"], usage["saved_microusd"]) == (90, 90, 180)
+    on_a_cheaper_route = measured(held, prices, Usage(100, 10, cache_read=90, microusd=7))
+    assert (on_a_cheaper_route.charged_microusd, on_a_cheaper_route.saved_microusd) == (7, 270)
 
 
 PER_TOKEN = tariff(input_per_million=1, output_per_million=1)
