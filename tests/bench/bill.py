@@ -104,7 +104,8 @@ def _last_line(name):
 def _fill(folder, count):
     """Modules of Python's own library, of a size that is read in one call."""
     library = Path(sysconfig.get_path("stdlib"))
-    modules = [path for path in sorted(library.glob("[a-rt-z]*/**/*.py")) if 5000 < path.stat().st_size < 12_000]
+    own = [path for path in sorted(library.rglob("*.py")) if "site-packages" not in path.parts]
+    modules = [path for path in own if 5000 < path.stat().st_size < 12_000]
     names = [f"job{count}_{number}.py" for number in range(count)]
     for name, module in zip(names, random.Random(count).sample(modules, count), strict=True):
         (folder / name).write_text(f"{module.read_text(errors='replace')}{_last_line(name)}\n")

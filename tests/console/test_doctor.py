@@ -31,10 +31,10 @@ def test_a_fresh_installation_only_warns_and_is_left_as_it_was(fresh):
     assert not (fresh.home / "planter.sqlite3").exists()
 
 
-def test_a_missing_sandbox_fails_only_where_agents_may_write(installation, tmp_path):
-    checks, code = examine(installation, PATH=str(tmp_path))
+def test_a_missing_sandbox_fails_only_where_agents_may_write(fresh, tmp_path):
+    checks, code = examine(fresh, PATH=str(tmp_path))
     assert (code, having("warning", checks)) == (0, {"default model", "git", "sandbox"})
-    checks, code = examine(installation, PATH=str(tmp_path), PLNT_READ_ONLY="0")
+    checks, code = examine(fresh, PATH=str(tmp_path), PLNT_READ_ONLY="0")
     assert (code, having("failed", checks)) == (1, {"sandbox"})
 
 
