@@ -5,10 +5,11 @@ while the next files are read. Nothing that is read here is shown: a file that p
 """
 
 import os
+import re
 import string
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import accumulate
 from typing import Any
@@ -24,10 +25,26 @@ _BETWEEN_PAUSES = 16
 _NUL, _CR = b"\0\r"  # Looking for one byte is far quicker than looking for a string.
 _OVERLAP = 8192  # Between the pieces of a line that is too long to hold.
 _WORD_BYTES = (string.ascii_letters + string.digits + "_-.+/=").encode()
+_BEYOND_ASCII = re.compile(rb"[.\x80-\xff]|\[:?\^|\\[BCDPSWpx0-7]")
 _matcher = ThreadPoolExecutor(1, "search")  # A second would take the reader's core.
+type Tidy = Callable[[bytes], bytes]
 
 
-def blocks_of(file: File) -> Iterator[bytes]:
+def _with_plain_endings(text: bytes) -> bytes:
+    return text.replace(b"\r\n", b"\n") if _CR in text else text
+
+
+def _as_shown(text: bytes) -> bytes:
+    """Lines end in LF, and a byte of another encoding is a character, which a pattern's dot can match."""
+    if not text.isascii():
+        try:
+            text.decode()
+        except UnicodeDecodeError:
+            return decoded(text).encode()
+    return _with_plain_endings(text)
+
+
+def blocks_of(file: File, tidy: Tidy = _as_shown) -> Iterator[bytes]:
     """Whole lines, several at a time, each ending in LF. Raises `OSError` for a file that is not text."""
     rest = b""
     for chunk in text_chunks(file):
@@ -35,14 +52,14 @@ def blocks_of(file: File) -> Iterator[bytes]:
         end = text.rfind(b"\n") + 1
         rest = text[end:]
         if end:
-            yield _as_shown(text[:end])
+            yield tidy(text[:end])
         elif len(rest) > HEAD_BYTES:
             # Cut between words where there is a gap nearby, since half of a secret would not be masked.
             piece, overlap = rest.rstrip(_WORD_BYTES), rest[-_OVERLAP:].lstrip(_WORD_BYTES)
-            yield _as_shown(piece if len(rest) - len(piece) < _OVERLAP / 4 else rest)
+            yield tidy(piece if len(rest) - len(piece) < _OVERLAP / 4 else rest)
             rest = overlap if len(overlap) > _OVERLAP * 3 / 4 else rest[-_OVERLAP:]
     if rest:
-        yield _as_shown(rest)
+        yield tidy(rest)
 
 
 def sift(entries: Iterable[Entry], takes: Takes | None, regex: Any) -> Iterator[str | None]:
@@ -64,7 +81,9 @@ def _ahead(batches: Iterable[_Batch | None]) -> Iterator[_Batch | None]:
             if batch:
                 batch.start()
                 started.append(batch)
-            is_due = started and (len(started) > _BATCHES_AHEAD or started[0].is_done)
+                if sum(not each.is_done for each in started) > _BATCHES_AHEAD:
+                    batch.matching()  # The matcher is behind, so this thread helps.
+            is_due = started and (len(started) > 3 * _BATCHES_AHEAD or started[0].is_done)
             yield started.popleft() if is_due else None
         yield from started
     finally:
@@ -77,6 +96,7 @@ class _Batch:
         self._regex = regex
         self.entries: list[Entry] = []  # Only for their paths: their folders may be closed by now.
         self.texts: list[bytes] = []
+        self._paths: list[str] | None = None
 
     def start(self) -> None:
         self._matched: Future[list[str]] = _matcher.submit(self._match)
@@ -90,7 +110,9 @@ class _Batch:
         return self._matched.done()
 
     def matching(self) -> list[str]:
-        return self._match() if self.withdraw() else self._matched.result()  # Rather than wait behind other searches.
+        if self._paths is None:  # It is matched here rather than wait behind other searches.
+            self._paths = self._match() if self.withdraw() else self._matched.result()
+        return self._paths
 
     def _match(self) -> list[str]:
         text = b"\n".join(self.texts)
@@ -105,10 +127,12 @@ class _Batch:
 
 
 def _batches(entries: Iterable[Entry], takes: Takes | None, regex: Any) -> Iterator[_Batch | None]:
+    # Looking for bytes of other encodings is an eighth of the work, and matters only if the pattern can match one.
+    tidy = _as_shown if _BEYOND_ASCII.search(regex.pattern) else _with_plain_endings
     batch, size = _Batch(regex), 0
     for count, entry in enumerate(entries):
         if entry.kind == "file" and (not takes or takes(entry.path)):
-            for text in _texts_of(entry):
+            for text in _texts_of(entry, tidy):
                 batch.entries.append(entry)
                 batch.texts.append(text)
                 size += len(text)
@@ -120,7 +144,7 @@ def _batches(entries: Iterable[Entry], takes: Takes | None, regex: Any) -> Itera
     yield batch
 
 
-def _texts_of(entry: Entry) -> Iterator[bytes]:
+def _texts_of(entry: Entry, tidy: Tidy) -> Iterator[bytes]:
     try:
         fd = os.open(entry.name, READ_FLAGS, dir_fd=entry.fd)
     except OSError:  # Unreadable, or gone.
@@ -128,22 +152,12 @@ def _texts_of(entry: Entry) -> Iterator[bytes]:
     try:
         head = os.read(fd, HEAD_BYTES)
         if len(head) == HEAD_BYTES:
-            yield from blocks_of(File(fd, os.fstat(fd), head))
+            yield from blocks_of(File(fd, os.fstat(fd), head), tidy)
         elif head.isascii() and _NUL not in head and _CR not in head:  # Nearly every file.
             yield head
         elif not is_binary(head):
-            yield _as_shown(in_utf8(head))
+            yield tidy(in_utf8(head))
     except OSError:  # Binary, or unreadable.
         pass
     finally:
         os.close(fd)
-
-
-def _as_shown(text: bytes) -> bytes:
-    """Lines end in LF, and a byte of another encoding is a character, which a pattern's dot can match."""
-    if not text.isascii():
-        try:
-            text.decode()
-        except UnicodeDecodeError:
-            return decoded(text).encode()
-    return text.replace(b"\r\n", b"\n") if _CR in text else text

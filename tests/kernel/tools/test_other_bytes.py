@@ -144,6 +144,15 @@ async def test_utf16_is_read_page_by_page_and_searched(desk):
     assert await desk.text("search", pattern="^é (1|25000)$") == "f:1: é 1\nf:25000: é 25000"
 
 
+@pytest.mark.parametrize("padding", [0, 100_000])
+@pytest.mark.parametrize(
+    "pattern", ["f. n", r"f\W n", r"f\S n", "f[^a] n", r"f\pS n", "f\ufffd n", r"f\x{fffd}", "noir$"]
+)
+async def test_a_search_sees_a_byte_of_another_encoding_as_a_read_shows_it(desk, pattern, padding):
+    await desk.open({"f": "café noir\r\n".encode("latin-1") + b"\n" * padding})
+    assert await desk.text("search", pattern=pattern) == "f:1: caf\ufffd noir"
+
+
 @pytest.mark.parametrize("place", [131_072 - 20, 131_072 - 8192 - 20])
 async def test_a_secret_is_masked_where_a_very_long_line_is_divided(desk, place):
     await desk.open({"f": f"{' ' * place}{TOKEN}{' ' * 100_000}"})
