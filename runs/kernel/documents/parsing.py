@@ -28,8 +28,6 @@ _USUAL_SLIPS = {
     "`": "remove the Markdown fence",
     "/": "// does not start a comment here",
     "'": "use double quotes",
-    "}": "look for a comma too many before it",
-    "]": "look for a comma too many before it",
 }
 
 

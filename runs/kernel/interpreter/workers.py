@@ -1,7 +1,6 @@
 """The worker processes. A pool belongs to the process, not to an event loop."""
 
 import asyncio
-import importlib
 import os
 import signal
 from collections.abc import AsyncIterator
@@ -39,8 +38,8 @@ class Pool:
 
     async def open(self) -> AsyncMonty:
         if self._monty is None:
-            module = await asyncio.to_thread(importlib.import_module, "pydantic_monty")
-            opened = await module.AsyncMonty(min_processes=0, max_processes=self._size).__aenter__()
+            monty = await asyncio.to_thread(lambda: AsyncMonty)  # Its first use loads the library.
+            opened = await monty(min_processes=0, max_processes=self._size).__aenter__()
             self._monty = self._monty or opened  # One that lost the race has no workers to end.
         return self._monty
 

@@ -1,7 +1,6 @@
 """One connection pool for each event loop. The HTTP libraries load when the first pool is made."""
 
 import asyncio
-import importlib
 
 lazy from runs.kernel.providers.transport import Pool
 
@@ -12,9 +11,9 @@ async def current_pool() -> Pool:
     loop = asyncio.get_running_loop()
     if loop not in _pools:
         # Loading them, and the trusted certificates, takes too long to do on the loop.
-        transport = await asyncio.to_thread(importlib.import_module, "runs.kernel.providers.transport")
+        make_pool = await asyncio.to_thread(lambda: Pool)
         if loop not in _pools:
-            _pools[loop] = transport.Pool()
+            _pools[loop] = make_pool()
     return _pools[loop]
 
 

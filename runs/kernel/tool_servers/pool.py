@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Collection
-from importlib import import_module
 
 from runs.kernel.errors import Stop
 from runs.kernel.gate.gate import Gate
@@ -81,6 +80,5 @@ class _Pool:
 
 
 async def load_sdk() -> type[Connection]:
-    module = await asyncio.to_thread(import_module, "runs.kernel.tool_servers.connection")
-    connect: type[Connection] = module.Connection
-    return connect
+    """Off the event loop: the first use of the name loads it."""
+    return await asyncio.to_thread(lambda: Connection)

@@ -20,7 +20,8 @@ from runs.kernel.workspace.scope import Takes
 from runs.kernel.workspace.view import HEAD_BYTES, READ_FLAGS, Entry, File
 
 _BATCH_BYTES = 500_000
-_BATCHES_AHEAD = 6
+_MOST_UNMATCHED = 6  # Batches that wait for the matcher, and so hold their text.
+_MOST_UNREPORTED = 18  # Batches, matched or not, that wait behind the oldest.
 _BETWEEN_PAUSES = 16
 _NUL, _CR = b"\0\r"  # Looking for one byte is far quicker than looking for a string.
 _OVERLAP = 8192  # Between the pieces of a line that is too long to hold.
@@ -81,9 +82,9 @@ def _ahead(batches: Iterable[_Batch | None]) -> Iterator[_Batch | None]:
             if batch:
                 batch.start()
                 started.append(batch)
-                if sum(not each.is_done for each in started) > _BATCHES_AHEAD:
+                if sum(not each.is_done for each in started) > _MOST_UNMATCHED:
                     batch.matching()  # The matcher is behind, so this thread helps.
-            is_due = started and (len(started) > 3 * _BATCHES_AHEAD or started[0].is_done)
+            is_due = started and (len(started) > _MOST_UNREPORTED or started[0].is_done)
             yield started.popleft() if is_due else None
         yield from started
     finally:
