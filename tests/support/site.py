@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import socket
 import ssl
 import subprocess
 from contextlib import ExitStack, contextmanager, suppress
@@ -10,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import httpx
 import pytest
 
+from tests.support.cluster.ports import HeldPort
 from tests.support.planter import ROOT, SQLITE, Installation
 from tests.support.waiting import wait_for
 
@@ -18,8 +18,8 @@ SELF_SIGNED = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -
 
 class Site(Installation):
     def __init__(self, folder):
-        with socket.create_server(("127.0.0.1", 0)) as outer, socket.create_server(("127.0.0.1", 0)) as inner:
-            self.outer, self.inner = outer.getsockname()[1], inner.getsockname()[1]
+        self._ports = HeldPort(), HeldPort()
+        self.outer, self.inner = (port.number for port in self._ports)
         self.url = f"https://127.0.0.1:{self.outer}"
         super().__init__(folder, SQLITE, migrated=True, PLNT_URL=self.url)
         subprocess.run(["openssl", *SELF_SIGNED.split(), "subjectAltName=IP:127.0.0.1"], cwd=folder, check=True)

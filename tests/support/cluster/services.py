@@ -5,7 +5,6 @@ import pwd
 import secrets
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -16,6 +15,8 @@ from typing import Any
 
 import psycopg
 import redis
+
+from tests.support.cluster.ports import HeldPort
 
 START_SECONDS = 60
 
@@ -54,8 +55,8 @@ class Service:
     def __init__(self, folder: Path) -> None:
         self._folder, self._password = folder, secrets.token_hex(16)
         self._account: dict[str, Any] = {}
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self._port = probe.getsockname()[1]
+        self._held = HeldPort()
+        self._port = self._held.number
 
     def start(self) -> None:
         self.process = self._spawn(self._command)
